@@ -1,0 +1,29 @@
+"""`taichi-nerf NAME ...` is `python -m taichi_nerf.NAME ...`."""
+
+import argparse
+from importlib import import_module
+
+import taichi_nerf
+
+COMMANDS = {
+    "train": "turn posed photos into a radiance field",
+    "evaluate": "score a run on all its held-out views",
+    "render": "render a run from the cameras in a file",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "taichi-nerf",
+        description="\n".join(f"{name:10}{job}" for name, job in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=taichi_nerf.__version__)
+    parser.add_argument("command", choices=COMMANDS)
+    parser.add_argument("options", nargs=argparse.REMAINDER, help="see COMMAND --help")
+    chosen = parser.parse_args()
+    import_module(f"taichi_nerf.{chosen.command}").main(chosen.options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Files and arrays become one `Capture` record. Nothing here needs Taichi."""

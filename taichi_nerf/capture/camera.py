@@ -1,0 +1,101 @@
+"""A camera, in the input's own frame and units.
+
+`pose` maps camera to world; the camera's x, y and z point right, up and back. Pixel coordinates
+start at the image's top-left corner, so the first pixel's centre is (0.5, 0.5). Distortion follows
+OpenCV, and acts on normalised coordinates whose y points down.
+"""
+
+import reprlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from taichi_nerf.errors import NerfError
+
+MAX_PIXELS = 2**28  # in an image that is read or rendered
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    pose: np.ndarray  # 4 x 4; 3 x 4 is accepted, and a uniform scale is removed
+    size: tuple[int, int]  # width, height
+    focal: tuple[float, float]  # in pixels
+    centre: tuple[float, float]  # the principal point, in pixels
+    radial: tuple[float, float, float, float] = (0, 0, 0, 0)  # k1 to k4
+    tangential: tuple[float, float] = (0, 0)  # p1, p2
+    fisheye: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "pose", _rigid(self.pose))
+        for name in ("size", "focal", "centre", "radial", "tangential"):
+            number = int if name == "size" else float
+            object.__setattr__(self, name, tuple(map(number, getattr(self, name))))
+        width, height = self.size
+        if min(width, height) < 1 or width * height > MAX_PIXELS:
+            raise NerfError(
+                f"the image size is {width}x{height}; it must have 1 to {MAX_PIXELS:,} pixels"
+            )
+        if not all(1e-3 < focal < 1e9 for focal in self.focal):
+            raise NerfError(f"the focal length is {self.focal}; it must be positive, in pixels")
+        if not np.abs(self.centre).max() < 1e7:
+            raise NerfError(f"the principal point is {self.centre}; it must be near the image")
+        if not np.abs(distortion := (*self.radial, *self.tangential)).max() < 1e3:
+            raise NerfError(f"the distortion is {distortion}; no lens has such coefficients")
+
+    @classmethod
+    def pinhole(cls, pose: ArrayLike, width: int, height: int, focal: float) -> "Camera":
+        return cls(np.asarray(pose), (width, height), (focal, focal), (width / 2, height / 2))
+
+    @property
+    def position(self) -> np.ndarray:
+        return self.pose[:3, 3]
+
+    @property
+    def forward(self) -> np.ndarray:
+        return -self.pose[:3, 2]
+
+    def resized(self, width: int, height: int) -> "Camera":
+        """The same view, in another number of pixels."""
+        x, y = width / self.size[0], height / self.size[1]
+        return replace(
+            self,
+            size=(width, height),
+            focal=(self.focal[0] * x, self.focal[1] * y),
+            centre=(self.centre[0] * x, self.centre[1] * y),
+        )
+
+    def reframed(self, width: int, height: int) -> "Camera":
+        """The same view from top to bottom, unstretched, with more or less of it at the sides."""
+        scale = height / self.size[1]
+        return replace(
+            self,
+            size=(width, height),
+            focal=(self.focal[0] * scale, self.focal[1] * scale),
+            centre=(
+                (self.centre[0] - self.size[0] / 2) * scale + width / 2,
+                self.centre[1] * scale,
+            ),
+        )
+
+    def downscaled(self, factor: float) -> "Camera":
+        return self.resized(*(max(1, round(side / factor)) for side in self.size))
+
+
+def _rigid(pose: ArrayLike) -> np.ndarray:
+    try:
+        matrix = np.array(pose, float)
+    except (TypeError, ValueError):
+        raise NerfError(f"the pose is not a matrix of numbers: {reprlib.repr(pose)}") from None
+    if matrix.shape not in ((3, 4), (4, 4)):
+        raise NerfError(f"the pose has shape {matrix.shape}; it must be 4x4 or 3x4")
+    if not np.isfinite(matrix).all():
+        raise NerfError("the pose holds NaN or infinity")
+    left, scales, right = np.linalg.svd(matrix[:3, :3])
+    if not scales[2] > 0.95 * scales[0]:  # room for poses typed with few digits
+        raise NerfError("the pose's first three columns are not a rotation")
+    if len(matrix) == 4 and np.abs(matrix[3, :3]).max() > 1e-3:
+        raise NerfError("the pose's last row is not 0 0 0 1: is the matrix transposed?")
+    rigid = np.eye(4)
+    rigid[:3, :3], rigid[:3, 3] = left @ right, matrix[:3, 3]
+    return rigid

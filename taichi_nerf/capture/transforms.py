@@ -1,0 +1,147 @@
+"""Camera files in the transforms JSON format, which Blender scenes and `render --cameras` use."""
+
+import math
+import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from taichi_nerf.capture.camera import Camera
+from taichi_nerf.capture.images import image_size
+from taichi_nerf.capture.paths import ImageFinder
+from taichi_nerf.capture.record import View
+from taichi_nerf.errors import NerfError
+from taichi_nerf.files import read_json
+
+Frame = dict[str, Any]  # a frame's own keys, over the file's top-level ones
+
+PERSPECTIVE_MODELS = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV")
+FISHEYE_MODEL = "OPENCV_FISHEYE"
+OTHER_LENS_KEYS = ("latlong", "equirectangular", "orthographic", "ftheta_p0")
+FOCAL_KEYS = [(f"fl_{axis}", f"camera_angle_{axis}", f"{axis}_fov") for axis in "xy"]
+
+
+def read_views(path: Path, finder: ImageFinder) -> tuple[list[View], list[str]]:
+    """The frames whose images exist, in file order, and the paths of those that do not."""
+    views, missing = [], []
+    for index, frame in enumerate(_read_frames(path)):
+        with _blaming(path, index):
+            written = frame.get("file_path")
+            if not isinstance(written, str) or not written.strip():
+                raise NerfError("it has no 'file_path'")
+            image = finder.find(written.strip())
+        if image is None:
+            missing.append(written)
+            continue
+        size = image_size(image)
+        with _blaming(path, index):
+            camera = _camera(frame, size)
+            _check_shape(camera.size, size, image)
+        views.append(View(written.strip().replace("\\", "/").removeprefix("./"), camera, image))
+    return views, missing
+
+
+def read_cameras(path: Path, like: Camera, downscale: float = 1) -> list[Camera]:
+    """Every frame's camera, with or without images.
+
+    What the file leaves out comes from `like`, a training camera that was reduced by `downscale`.
+    """
+    full = like.downscaled(1 / downscale)  # the size that pixel units in the file refer to
+    cameras = []
+    for index, frame in enumerate(_read_frames(path)):
+        with _blaming(path, index):
+            camera = _camera(frame, full.size, full)
+            cameras.append(camera if "w" in frame or "h" in frame else camera.resized(*like.size))
+    return cameras
+
+
+def _read_frames(path: Path) -> list[Frame]:
+    document = read_json(path)
+    frames = document.get("frames")
+    if not isinstance(frames, list) or not frames or not all(isinstance(f, dict) for f in frames):
+        raise NerfError(f"{path} has no list of 'frames'. docs/scenes.md describes the format.")
+    return [_inherit(document, frame) for frame in frames]
+
+
+def _inherit(shared: Frame, own: Frame) -> Frame:
+    own = {key: value for key, value in own.items() if value is not None}
+    if any(key in own for keys in FOCAL_KEYS for key in keys):  # however either one spells it
+        shared = {k: v for k, v in shared.items() if not any(k in keys for keys in FOCAL_KEYS)}
+    return {key: value for key, value in shared.items() if value is not None} | own
+
+
+@contextmanager
+def _blaming(path: Path, index: int) -> Iterator[None]:
+    try:
+        yield
+    except NerfError as error:
+        raise NerfError(f"{path}, frame {index}: {error}. Correct or remove that frame.") from None
+
+
+def _camera(frame: Frame, image: tuple[int, int], like: Camera | None = None) -> Camera:
+    if "transform_matrix" not in frame:
+        raise NerfError("it has no 'transform_matrix'")
+    width, height = round(_number(frame, "w", image[0])), round(_number(frame, "h", image[1]))
+    fx, fy = _focal(frame, 0, width), _focal(frame, 1, height)
+    if fx is None and fy is None:
+        if like is None:
+            raise NerfError("it has no focal length: give 'camera_angle_x' or 'fl_x'")
+        fx, fy = like.reframed(width, height).focal
+    k1, k2, k3, k4, p1, p2 = _distortion(frame)
+    return Camera(
+        pose=frame["transform_matrix"],
+        size=(width, height),
+        focal=(fx or fy or 0, fy or fx or 0),
+        centre=(_number(frame, "cx", width / 2), _number(frame, "cy", height / 2)),
+        radial=(k1, k2, k3, k4),
+        tangential=(p1, p2),
+        fisheye=_is_fisheye(frame),
+    )
+
+
+def _number(frame: Frame, key: str, default: float = 0) -> float:
+    value = frame.get(key, default)
+    try:
+        if math.isfinite(number := float(value)):
+            return number
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise NerfError(f"'{key}' is {reprlib.repr(value)}, not a finite number")
+
+
+def _focal(frame: Frame, axis: int, pixels: int) -> float | None:
+    length, radians, degrees = FOCAL_KEYS[axis]
+    if length in frame:
+        return _number(frame, length)
+    for key, half_turn, unit in ((radians, math.pi, "radians"), (degrees, 180, "degrees")):
+        if key in frame:
+            angle = _number(frame, key)
+            if not 0 < angle < half_turn:
+                raise NerfError(f"'{key}' is {angle}, which is no field of view in {unit}")
+            return pixels / 2 / math.tan(angle / half_turn * math.pi / 2)
+    return None
+
+
+def _distortion(frame: Frame) -> list[float]:
+    keys = ("k1", "k2", "k3", "k4", "p1", "p2")
+    listed = frame.get("distortion_params")  # nerfstudio's, in that order
+    values = dict(zip(keys, listed, strict=False)) if isinstance(listed, list) else frame
+    return [_number(values, key) for key in keys]
+
+
+def _is_fisheye(frame: Frame) -> bool:
+    model = next((key for key in OTHER_LENS_KEYS if frame.get(key)), None)
+    model = str(model or frame.get("camera_model", "PINHOLE")).upper()
+    if model not in (*PERSPECTIVE_MODELS, FISHEYE_MODEL):
+        raise NerfError(f"the lens model {model} is not supported; OPENCV and {FISHEYE_MODEL} are")
+    return model == FISHEYE_MODEL or frame.get("is_fisheye") in (True, "true", "True")
+
+
+def _check_shape(declared: tuple[int, int], actual: tuple[int, int], image: Path) -> None:
+    """A reduced copy, rounded either way, is fine. A turned or cropped one has other rays."""
+    slack = 1.5 / min(*declared, *actual)
+    if abs(actual[0] / declared[0] * declared[1] / actual[1] - 1) > max(slack, 0.005):
+        raise NerfError(
+            f"its camera is {declared[0]}x{declared[1]} but {image} is {actual[0]}x{actual[1]}"
+        )

@@ -1,0 +1,55 @@
+"""What all commands share: their options' style, and how they end."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from shlex import quote
+from subprocess import list2cmdline
+from typing import TypeVar
+
+import tyro
+
+from taichi_nerf.errors import NerfError
+
+Options = TypeVar("Options")
+
+BAD_INPUT, INTERRUPTED = 2, 130  # exit statuses
+
+
+def parse(
+    kind: Callable[..., Options],
+    name: str,
+    arguments: Sequence[str] | None,
+    default: Options | None = None,
+) -> Options:
+    """Flat flags, in any order, from a dataclass's fields and their docstrings."""
+    return tyro.cli(
+        kind,
+        prog=f"taichi-nerf {name}",
+        args=arguments,
+        default=default or tyro.MISSING_NONPROP,
+        config=[tyro.conf.OmitArgPrefixes],
+    )
+
+
+@contextmanager
+def clean_exit() -> Iterator[None]:
+    """End with a message instead of a traceback."""
+    try:
+        yield
+    except NerfError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
+def say(line: str) -> None:
+    print(line, flush=True)
+
+
+def command_line(name: str, *arguments: str | Path) -> str:
+    """A command that the user can paste into their shell."""
+    words = ["python", "-m", f"taichi_nerf.{name}", *map(str, arguments)]
+    return list2cmdline(words) if sys.platform == "win32" else " ".join(map(quote, words))

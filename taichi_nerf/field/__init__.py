@@ -1,0 +1,1 @@
+"""The radiance field: encodings and networks, with their backward passes."""

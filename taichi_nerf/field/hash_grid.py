@@ -1,0 +1,102 @@
+"""The position encoding: a multi-resolution hash grid (Müller et al. 2022).
+
+Each level is a lattice over the cube, whose vertices share a table of trainable feature vectors.
+A point's features at a level are interpolated from the 8 vertices around it; its encoding is the
+features of all the levels, side by side.
+
+Vertex v has the entry (v · strides) mod the table's size. A coarse level's strides give every
+vertex its own entry. A fine level's wrap around, which hashes it. Unlike the paper's exclusive or,
+a sum needs no second formula for coarse levels, and keeps neighbours along x in one cache line.
+"""
+
+import numpy as np
+import taichi as ti
+
+from taichi_nerf.field.product import load_row, store_row
+from taichi_nerf.runtime import backend
+from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.runtime.types import IVec3, Patch, Static, Vec3
+
+# Found by search: with 2^15 to 2^20 entries, vertices that share one are far apart, both in space
+# and within the planes of the axes, where the flat faces of a scene often lie.
+HASH_STRIDES = (1, 1009639, 184647)
+
+
+@ti.data_oriented
+class HashGrid:
+    def __init__(self, storage: Storage, levels: int, features: int, entries: int) -> None:
+        """`entries`, to each level, is a power of two."""
+        self.levels, self.features, self.entries = levels, features, entries
+        self.width = levels * features
+        self._on_gpu = backend.current().is_gpu
+        self._slices = -(-backend.current().threads // levels)
+        with storage.tree() as tree:
+            self.table = tree.field(ti.f32, levels * entries, features, grad=True)
+            # Data, not constants, so that scenes of any resolution share the compiled kernels.
+            self._resolution = tree.field(ti.f32, levels)
+            self._strides = tree.field(ti.i32, levels, vector=3)
+
+    def set_resolutions(self, coarsest: int, finest: int) -> None:
+        resolutions = np.rint(np.geomspace(coarsest, finest, self.levels)).astype(int)
+        sides = (resolutions + 1).tolist()
+        strides = [(1, n, n * n) if n**3 <= self.entries else HASH_STRIDES for n in sides]
+        self._resolution.from_numpy(resolutions.astype(np.float32))
+        self._strides.from_numpy(np.array(strides, np.int32))
+
+    def random_table(self, rng: np.random.Generator) -> np.ndarray:
+        return (rng.random(self.table.shape, np.float32) - 0.5) * 2e-4
+
+    @ti.func
+    def _vertices(self, point: Vec3, level: ti.i32) -> tuple[Patch, Patch]:
+        """The table's rows for the vertices around a point, and their trilinear weights."""
+        scaled, strides = point * self._resolution[level], self._strides[level]
+        cell = ti.floor(scaled)
+        first = ti.cast(cell, ti.i32).dot(strides)
+        share = ti.Matrix.rows([1 - (scaled - cell), scaled - cell])
+        corners = ti.static([(n & 1, n >> 1 & 1, n >> 2) for n in range(8)])
+        entries = ti.Vector([first + strides.dot(IVec3(corner)) for corner in corners])
+        weights = ti.Vector([share[x, 0] * share[y, 1] * share[z, 2] for x, y, z in corners])
+        return level * self.entries + (entries & (self.entries - 1)), weights
+
+    @ti.func
+    def encode(self, point: Vec3) -> Patch:
+        encoding = ti.Vector.zero(ti.f32, self.width)
+        for level in range(self.levels):
+            rows, weights = self._vertices(point, level)
+            features = ti.Vector.zero(ti.f32, self.features)
+            for n in ti.static(range(8)):
+                features += weights[n] * load_row(self.table, rows[n], 0, self.features)
+            for n in ti.static(range(self.features)):
+                encoding[level * self.features + n] = features[n]
+        return encoding
+
+    @ti.kernel
+    def backward(self, samples: Static, gradient: Static):
+        """Add to the table's gradient, given that of each sample's encoding."""
+        if ti.static(self._on_gpu):
+            # Level by level, so that the atomics of a warp land in one table.
+            for level, s in ti.ndrange(self.levels, samples.count[None]):
+                self._scatter(samples, gradient, s, level, 0)
+        else:
+            # Float atomics are slow on a CPU, and their order would vary. Instead, each slice of
+            # each level's table has one owner, which reads all the samples.
+            ti.loop_config(block_dim=1)
+            for owner in range(self.levels * self._slices):
+                level = self.levels - 1 - owner // self._slices  # the slowest levels start first
+                for s in range(samples.count[None]):
+                    self._scatter(samples, gradient, s, level, owner % self._slices)
+
+    @ti.func
+    def _scatter(
+        self, samples: Static, gradient: Static, s: ti.i32, level: ti.i32, own: ti.i32
+    ) -> None:
+        rows, weights = self._vertices(samples.position[s], level)
+        upstream = load_row(gradient, s, level * self.features, self.features)
+        for n in ti.static(range(8)):
+            addend = weights[n] * upstream
+            if ti.static(self._on_gpu):
+                for c in ti.static(range(self.features)):
+                    ti.atomic_add(self.table.grad[rows[n], c], addend[c])
+            elif (rows[n] >> 6) % self._slices == own:
+                addend += load_row(self.table.grad, rows[n], 0, self.features)
+                store_row(self.table.grad, rows[n], 0, addend)

@@ -1,0 +1,141 @@
+"""The MLP's schedule for CPUs.
+
+A thread takes a tile of samples through all the layers, so that the tile stays in its cache.
+Patches hold 64 numbers in long rows, which fills the vector registers. Each *lane* of tiles sums
+its own weight gradients, and the lanes are added in order: no atomics, and the same bits each run.
+"""
+
+import math
+
+import taichi as ti
+
+from taichi_nerf.field.mlp import TILE, Layer, Mlp, MlpPasses
+from taichi_nerf.field.product import load, load_row, product, store
+from taichi_nerf.runtime import backend
+from taichi_nerf.runtime.storage import Storage, Tree
+from taichi_nerf.runtime.types import IVec2
+
+PATCH_SIZE = 64
+LANES_PER_THREAD = 4  # a thread that was held up can leave lanes to the others
+
+
+def patch_shape(height: int, width: int) -> tuple[int, int]:
+    """The largest patch that tiles a height x width matrix, widest first."""
+    columns = math.gcd(width, PATCH_SIZE)
+    rows = max(m for m in (1, 2, 4, 8) if height % m == 0 and m * columns <= PATCH_SIZE)
+    return rows, columns
+
+
+@ti.data_oriented
+class CpuPasses(MlpPasses):
+    def __init__(self, storage: Storage, mlp: Mlp, capacity: int, count: ti.Field) -> None:
+        super().__init__(storage, mlp, capacity, count)
+        self._lanes = LANES_PER_THREAD * backend.current().threads
+        self._tallest = max(layer.weights.shape[0] for layer in mlp.layers)
+        with storage.tree() as tree:
+            self._layers = [TiledLayer(tree, *stage, self._lanes) for stage in self.stages]
+
+    def forward(self) -> None:
+        with backend.whole_vectors():
+            self._forward()
+
+    def backward(self) -> None:
+        with backend.whole_vectors():
+            self._backward()
+
+    @ti.kernel
+    def _forward(self):
+        ti.loop_config(block_dim=4)
+        for tile in range((self.count[None] + TILE - 1) // TILE):
+            for layer in ti.static(self._layers):
+                layer.forward(tile * TILE)
+
+    @ti.kernel
+    def _backward(self):
+        for layer in ti.static(self._layers):
+            layer.transpose()
+
+        ti.loop_config(block_dim=1)
+        for lane in range(self._lanes):
+            count = self.count[None]
+            tiles = (count + TILE - 1) // TILE
+            for tile in range(tiles * lane // self._lanes, tiles * (lane + 1) // self._lanes):
+                samples = IVec2(tile * TILE, ti.min((tile + 1) * TILE, count))
+                for layer in ti.static(self._layers[::-1]):
+                    layer.sum_weight_gradient(samples, lane)
+                    layer.input_gradient(tile * TILE)
+
+        ti.loop_config(block_dim=8)
+        for row in range(self._tallest):
+            for layer in ti.static(self._layers):
+                layer.collect_lanes(row)
+
+
+@ti.data_oriented
+class TiledLayer:
+    """One layer's work on the tile of samples that starts at `first`."""
+
+    def __init__(self, tree: Tree, layer: Layer, x: ti.Field, y: ti.Field, lanes: int) -> None:
+        self.layer, self.x, self.y, self.lanes = layer, x, y, lanes
+        self.inputs, self.outputs = layer.inputs, layer.outputs
+        self.transposed = tree.field(ti.f32, layer.outputs, layer.inputs)
+        self.lane_sums = tree.field(ti.f32, lanes * (layer.inputs + 1), layer.outputs)
+
+    @ti.func
+    def forward(self, first: ti.i32) -> None:
+        shape = ti.static(patch_shape(TILE, self.outputs))
+        span = IVec2(0, self.inputs)
+        for across in range(self.outputs // shape[1]):
+            for down in range(TILE // shape[0]):
+                i, j = first + down * shape[0], across * shape[1]
+                patch = product(self.x, self.layer.weights, IVec2(i, j), span, shape, False)
+                patch = self.layer.activate(patch, j)
+                store(self.y, i, j, patch)
+
+    @ti.func
+    def input_gradient(self, first: ti.i32) -> None:
+        shape = ti.static(patch_shape(TILE, self.inputs))
+        span = IVec2(0, self.outputs)
+        for across in range(self.inputs // shape[1]):
+            for down in range(TILE // shape[0]):
+                i, j = first + down * shape[0], across * shape[1]
+                patch = product(self.y, self.transposed, IVec2(i, j), span, shape, False)
+                patch = self.layer.gate(patch, self.x, i, j)
+                store(self.x, i, j, patch)
+
+    @ti.func
+    def sum_weight_gradient(self, samples: IVec2, lane: ti.i32) -> None:
+        shape = ti.static(patch_shape(self.inputs, self.outputs))
+        top = lane * (self.inputs + 1)
+        for across in range(self.outputs // shape[1]):
+            j = across * shape[1]
+            for down in range(self.inputs // shape[0]):
+                i = down * shape[0]
+                patch = product(self.x, self.y, IVec2(i, j), samples, shape, True)
+                patch += load(self.lane_sums, top + i, j, shape)
+                store(self.lane_sums, top + i, j, patch)
+            bias = ti.Vector.zero(ti.f32, shape[1])
+            for sample in range(samples[0], samples[1]):
+                bias += load_row(self.y, sample, j, shape[1])
+            for c in range(shape[1]):
+                self.lane_sums[top + self.inputs, j + c] = (
+                    self.lane_sums[top + self.inputs, j + c] + bias[c]
+                )
+
+    @ti.func
+    def transpose(self) -> None:
+        """Copy W.T, so that the input gradient also reads contiguous rows."""
+        ti.loop_config(serialize=True)  # quicker than waking the other threads
+        for i in range(self.inputs):
+            for j in range(self.outputs):
+                self.transposed[j, i] = self.layer.weights[i, j]
+
+    @ti.func
+    def collect_lanes(self, row: ti.i32) -> None:
+        gradient = ti.static(self.layer.weights.grad)
+        if row <= self.inputs:
+            for lane in range(self.lanes):
+                source = lane * (self.inputs + 1) + row
+                for j in range(self.outputs):
+                    gradient[row, j] = gradient[row, j] + self.lane_sums[source, j]
+                    self.lane_sums[source, j] = 0.0

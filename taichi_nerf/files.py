@@ -1,0 +1,56 @@
+"""Reading JSON, and writing files so that a crash or a full disk never leaves half of one."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from taichi_nerf.errors import NerfError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the operating system's refusals into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise NerfError(
+            f"Cannot write {path}: {error.strerror or error}. Free some space, or choose another --out."
+        ) from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A stream whose contents take the place of `path` once they are all on the disk."""
+    partial = path.with_name(path.name + ".partial")
+    try:
+        with writing(path):
+            with partial.open("wb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_json(path: Path, document: dict[str, Any]) -> None:
+    with replacing(path) as stream:
+        stream.write(json.dumps(document, indent=2).encode() + b"\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise NerfError(f"{path}: {error.strerror}. Check the path.") from None
+    except (ValueError, RecursionError) as error:
+        raise NerfError(
+            f"{path} is not valid JSON ({error}). Correct it or save it again."
+        ) from None
+    if not isinstance(document, dict):
+        raise NerfError(f"{path} does not hold a JSON object, {{...}}. Is it the right file?")
+    return document

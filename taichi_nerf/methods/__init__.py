@@ -1,0 +1,1 @@
+"""Each method is its settings and the wiring of the stages."""

@@ -1,0 +1,41 @@
+"""Scoring a run's held-out views, and writing the results into its folder."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from taichi_nerf.capture.record import View
+from taichi_nerf.files import write_json
+from taichi_nerf.methods.model import Model
+from taichi_nerf.outputs.metrics import Scores, score_view
+from taichi_nerf.outputs.pictures import write_curve, write_preview
+from taichi_nerf.training.run_folder import RunFolder
+
+
+def spread(views: Sequence[View], most: int) -> list[View]:
+    """At most `most` of the views, evenly spaced."""
+    return [views[i] for i in np.linspace(0, len(views), min(most, len(views)), False, dtype=int)]
+
+
+def check_readable(views: Sequence[View]) -> None:
+    """Find a damaged photo now, and not when the training is over."""
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda view: view.read().shape, views))
+
+
+def score_run(run: RunFolder, model: Model, views: Sequence[View]) -> Scores:
+    """Score the views with a progress bar, and draw the run's pictures."""
+    bar = tqdm(views, desc="Scoring", unit="view", leave=False, disable=None)
+    scores = Scores(tuple(score_view(model, view) for view in bar))
+    write_preview(run.preview, model, views[0])
+    if log := run.read_log():
+        write_curve(run.curve, log, scores)
+    return scores
+
+
+def write_metrics(run: RunFolder, model: Model, scores: Scores, **training: Any) -> None:
+    lengths = {"steps": model.steps, "train_seconds": round(model.train_seconds, 3)}
+    write_json(run.metrics, lengths | training | scores.as_json())

@@ -1,0 +1,1 @@
+"""From cameras and pixels to rays in scene space."""

@@ -1,0 +1,91 @@
+"""The one `ti.init` of the process."""
+
+import contextlib
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import taichi as ti
+
+from taichi_nerf.errors import NerfError
+
+
+@dataclass(frozen=True)
+class Backend:
+    arch: str
+    threads: int  # on the CPU
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.arch != "cpu"
+
+
+_running: Backend | None = None
+
+
+def running() -> Backend | None:
+    return _running
+
+
+def current() -> Backend:
+    if _running is None:
+        raise NerfError("No back end has been started: call `use_device` first.")
+    return _running
+
+
+def start(arch: str, log_level: str = ti.ERROR) -> Backend:
+    """Start Taichi on `arch`, unless it runs there already.
+
+    It is never restarted: the kernels of older models would write into the fields of newer ones.
+    """
+    global _running
+    if _running is None:
+        _running = Backend(arch, _usable_cores())
+        _initialise(_running, log_level)
+    if _running.arch != arch:
+        raise NerfError(
+            f"This process already computes on {_running.arch} and cannot switch to {arch}. "
+            "Start a new Python process to change the back end."
+        )
+    return _running
+
+
+@contextlib.contextmanager
+def whole_vectors() -> Iterator[None]:
+    """On a CPU, kernels first launched inside this block keep their vectors as SIMD vectors.
+
+    Taichi normally splits them into scalars, and LLVM, left to find them again, often settles for
+    narrow ones: half the speed. This is not the default because some vector operations, such as
+    `any` on floats, then crash Taichi's compiler.
+    """
+    config = ti.lang.impl.current_cfg()
+    config.real_matrix_scalarize = current().is_gpu
+    try:
+        yield
+    finally:
+        config.real_matrix_scalarize = True
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):  # obeys taskset and cluster schedulers
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _initialise(backend: Backend, log_level: str) -> None:
+    warnings.filterwarnings("ignore", "Taichi matrices/vectors with")  # wide patches are intended
+    os.environ.pop("TI_ARCH", None)  # it would override `arch` behind our back
+    with contextlib.redirect_stdout(io.StringIO()):
+        ti.init(
+            arch=getattr(ti, backend.arch),
+            enable_fallback=False,
+            log_level=log_level,
+            unrolling_limit=0,
+            cpu_max_num_threads=backend.threads,
+            # Hand out blocks of iterations on demand; the default puts short loops on one core.
+            make_cpu_multithreading_loop=False,
+            cpu_block_dim_adaptive=False,
+            default_cpu_block_dim=512,
+        )

@@ -1,0 +1,87 @@
+"""Fields that have an owner, so that their memory can be given back."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import taichi as ti
+
+from taichi_nerf.runtime import backend
+
+Layout = tuple[Any, tuple[int, ...], int, bool]  # element type, shape, vector length, has gradient
+
+# On Vulkan and Metal, Taichi 1.7.4 gives a new tree the number of a destroyed one but not its
+# buffer. So there, released fields are kept for the next owner who asks for the same layout.
+_spare_fields: defaultdict[Layout, list[ti.Field]] = defaultdict(list)
+
+
+class Tree:
+    """Zero-filled fields that share one device buffer."""
+
+    def __init__(self) -> None:
+        self._builder = ti.FieldsBuilder()
+        self._fields: list[tuple[Layout, ti.Field]] = []
+        self._new: list[tuple[ti.Field, tuple[int, ...]]] = []
+        self._reused: list[ti.Field] = []
+
+    def field(self, dtype: Any, *shape: int, vector: int = 0, grad: bool = False) -> ti.Field:
+        """A field of scalars, or of vectors of length `vector`; with `grad`, also its `.grad`."""
+        layout = (dtype, shape, vector, grad)
+        if _spare_fields[layout]:
+            field = _spare_fields[layout].pop()
+            self._reused += [field, field.grad] if grad else [field]
+        else:
+            field = ti.field(ti.types.vector(vector, dtype) if vector else dtype, needs_grad=grad)
+            self._new += [(field, shape), (field.grad, shape)] if grad else [(field, shape)]
+        self._fields.append((layout, field))
+        return field
+
+    def _place(self, field: ti.Field, shape: tuple[int, ...]) -> None:
+        node = self._builder
+        if len(shape) == 2 and not backend.current().is_gpu:
+            # Only when nested does LLVM see that a row is contiguous, and load it as vectors.
+            node = node.dense(ti.i, shape[0]).dense(ti.j, shape[1])
+        elif shape:
+            node = node.dense(ti.axes(*range(len(shape))), shape)
+        node.place(field)
+
+    def allocate(self) -> None:
+        # Taichi packs fields end to end. Those that fill whole cache lines go first, to stay aligned.
+        for field, shape in sorted(self._new, key=lambda new: -math.gcd(math.prod(new[1]), 16)):
+            self._place(field, shape)
+        self._memory = self._builder.finalize(raise_warning=False)
+        for field in self._reused:
+            field.fill(0)
+
+    def release(self) -> None:
+        if backend.current().arch in ("cpu", "cuda"):
+            self._memory.destroy()
+        else:
+            for layout, field in self._fields:
+                _spare_fields[layout].append(field)
+
+
+class Storage:
+    """All the fields of one model or trainer.
+
+    Capacities are fixed and trees are made in a fixed order, because both are part of the key
+    under which Taichi caches a compiled kernel.
+    """
+
+    def __init__(self) -> None:
+        self._trees: list[Tree] = []
+
+    @contextmanager
+    def tree(self) -> Iterator[Tree]:
+        """Declare fields inside the `with` block; they can be used once it ends."""
+        tree = Tree()
+        yield tree
+        tree.allocate()
+        self._trees.append(tree)
+
+    def close(self) -> None:
+        ti.sync()
+        while self._trees:
+            self._trees.pop().release()  # last first, so that the next owner gets the same numbers

@@ -1,0 +1,107 @@
+"""Which cells of the cube may hold something, and how a ray leaps over the rest.
+
+Each cell has a *life*: the number of times that it may yet be probed and found empty before rays
+skip it. Finding density there renews it. Carved cells are known to be empty, and never probed.
+
+Rays read a summary that is small enough to stay in cache. Cells are grouped into *bricks* of
+4 x 4 x 4. A brick has a bit for each cell, and a *clearance*: the distance to the nearest brick
+with a live cell, counted in bricks along the longest axis.
+"""
+
+import numpy as np
+import taichi as ti
+
+from taichi_nerf.rays.space import Ray
+from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.runtime.types import IVec3, Static, Vec3
+
+CARVED = -1
+FIRST_LIFE = 3
+FULL_LIFE = 8
+MAX_CLEARANCE = 12
+
+
+@ti.data_oriented
+class Occupancy:
+    def __init__(self, storage: Storage, resolution: int) -> None:
+        self.resolution, self.side = resolution, resolution // 4  # in cells, and in bricks
+        self.bricks = self.side**3
+        with storage.tree() as tree:
+            self.life = tree.field(ti.i32, self.bricks, 64)
+            self._bits = tree.field(ti.u32, self.bricks, 2)
+            self._clearance = tree.field(ti.i32, self.bricks)
+            self._scratch = tree.field(ti.i32, self.bricks)
+
+    def start_from(self, possible: np.ndarray) -> None:
+        """Bring to life the cells that are true in a cubic array, and carve the others."""
+        by_brick = possible.reshape((self.side, 4) * 3).transpose(0, 2, 4, 1, 3, 5)
+        self.restore(np.where(by_brick, np.int8(FIRST_LIFE), np.int8(CARVED)).reshape(-1, 64))
+
+    def restore(self, life: np.ndarray) -> None:
+        self.life.from_numpy(life.astype(np.int32))
+        self.summarise()
+
+    @ti.func
+    def cell_at(self, point: Vec3) -> IVec3:
+        return ti.math.clamp(ti.cast(point * self.resolution, ti.i32), 0, self.resolution - 1)
+
+    @ti.func
+    def address(self, cell: IVec3) -> tuple:
+        """A cell's brick, and its slot in that brick."""
+        return (cell >> 2).dot(IVec3(self.side**2, self.side, 1)), (cell & 3).dot(IVec3(16, 4, 1))
+
+    @ti.func
+    def cell_of(self, brick: ti.i32, slot: ti.i32) -> IVec3:
+        corner = IVec3(brick // self.side**2, brick // self.side, brick) % self.side
+        return 4 * corner + (IVec3(slot >> 4, slot >> 2, slot) & 3)
+
+    @ti.func
+    def is_live(self, brick: ti.i32, slot: ti.i32) -> bool:
+        return (self._bits[brick, slot >> 5] >> ti.u32(slot & 31)) & 1 != 0
+
+    @ti.func
+    def skip(self, ray: Ray, start: ti.f32, far: ti.f32, step: ti.f32) -> ti.f32:
+        """The first of start, start + step, ... that is in a live cell, or else is past `far`."""
+        slowness, t = ray.slowness(), start
+        while t < far:
+            cell = self.cell_at(ray.at(t))
+            brick, slot = self.address(cell)
+            if self.is_live(brick, slot):
+                break
+            # Leave the largest box that is known to be empty: this cell, or a cube of bricks.
+            reach = 4 * self._clearance[brick]
+            low = ti.select(reach > 0, (cell & ~3) + 4 - reach, cell)
+            high = ti.select(reach > 0, (cell & ~3) + reach, cell + 1)
+            walls = ti.select(slowness > 0, high, low) * (1 / self.resolution)
+            leaves = ((walls - ray.origin) * slowness).min()
+            t += step * ti.max(ti.ceil((leaves - t) * (1 / step)), 1.0)
+        return t
+
+    @ti.kernel
+    def summarise(self):
+        """Bring the bits and clearances up to date with the cells' lives."""
+        for brick in range(self.bricks):
+            anything = ti.u32(0)
+            for word in range(2):
+                bits = ti.u32(0)
+                for bit in range(32):
+                    bits |= ti.u32(self.life[brick, 32 * word + bit] > 0) << ti.u32(bit)
+                self._bits[brick, word] = bits
+                anything |= bits
+            self._scratch[brick] = ti.select(anything != 0, 0, MAX_CLEARANCE)
+        self._spread(self._scratch, self._clearance, 1)
+        self._spread(self._clearance, self._scratch, self.side)
+        self._spread(self._scratch, self._clearance, self.side**2)
+
+    @ti.func
+    def _spread(self, source: Static, target: Static, stride: Static) -> None:
+        """One axis of the distance transform, which separates into three such passes."""
+        for brick in range(self.bricks):
+            along = brick // stride % self.side
+            nearest, offset = source[brick], 1
+            while offset < nearest:
+                before = source[brick - ti.min(offset, along) * stride]
+                after = source[brick + ti.min(offset, self.side - 1 - along) * stride]
+                nearest = ti.min(nearest, ti.max(ti.min(before, after), offset))
+                offset += 1
+            target[brick] = nearest

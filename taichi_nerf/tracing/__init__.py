@@ -1,0 +1,1 @@
+"""Kernels that join sampling, field and compositing."""

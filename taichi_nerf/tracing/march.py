@@ -1,0 +1,86 @@
+"""Choosing a training batch's samples: march each ray on density alone, and keep what matters.
+
+A ray takes one sample in each stratum that the occupancy grid cannot rule out, and stops once it
+is opaque. Most of those samples are nearly transparent, and not worth a backward pass. They play
+Russian roulette: one that survives with probability p stands for a stretch 1 / p times as long,
+which leaves the ray's expected optical depth as it was.
+"""
+
+import taichi as ti
+
+from taichi_nerf.field.radiance import RadianceField
+from taichi_nerf.runtime.random import derive, uniform
+from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.sampling.occupancy import Occupancy
+from taichi_nerf.sampling.samples import Samples
+from taichi_nerf.sampling.stratified import stratified
+from taichi_nerf.volume.compositing import ends_ray, opacity
+
+MAX_KEPT = 128  # samples to a ray
+LEAST_CHANCE = 0.04  # empty space still needs gradients, or it would never be found to be empty
+OPAQUE = 30.0  # an optical depth that leaves no light, and no gradient for the density
+
+
+@ti.data_oriented
+class Marcher:
+    def __init__(
+        self, storage: Storage, field: RadianceField, occupancy: Occupancy, samples: Samples
+    ) -> None:
+        self.field, self.occupancy, self.samples = field, occupancy, samples
+        self.rays = samples.rays
+        with storage.tree() as tree:
+            self._kept = tree.field(ti.f32, self.rays.capacity, MAX_KEPT, vector=2)  # t, length
+
+    @ti.kernel
+    def march(self, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32):
+        """Fill `samples`. Those whose weight reaches `sure` are always kept."""
+        ti.loop_config(block_dim=64)
+        for r in range(self.rays.count[None]):
+            self.samples.wanted[r] = self._march_ray(r, derive(key, r), step, stop, sure)
+
+        self.samples.reserve()
+
+        for r in range(self.rays.count[None]):
+            ray, first = self.rays.get(r), self.samples.first[r]
+            ray.enter()
+            for n in range(self.samples.wanted[r]):
+                t, length = self._kept[r, n]
+                self.samples.ray[first + n] = r
+                self.samples.position[first + n] = ray.at(t)
+                self.samples.length[first + n] = length
+
+    @ti.func
+    def _march_ray(
+        self, r: ti.i32, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32
+    ) -> ti.i32:
+        ray = self.rays.get(r)
+        far = ray.enter()[1]
+        # The strata share one jitter, and the roulette one spin: even spacing means less noise.
+        t = self.occupancy.skip(ray, stratified(0, step, 0, uniform(key, 0)), far, step)
+        credit, transmittance, kept = uniform(key, 1), 1.0, 0
+        while t < far and kept < MAX_KEPT:
+            features = self.field.grid.encode(ray.at(t))
+            density = self.field.density(features)
+            alpha = opacity(density, step)
+            last = ends_ray(transmittance, alpha, stop)
+            chance = _chance(alpha, transmittance, sure, MAX_KEPT - kept, (far - t) / step)
+            credit += chance
+            if last or credit >= 1:
+                self._kept[r, kept] = t, ti.select(last, OPAQUE / density, step / chance)
+                credit -= 1
+                kept += 1
+            transmittance *= 1 - alpha
+            t = self.occupancy.skip(ray, ti.select(last, far, t + step), far, step)
+        return kept
+
+
+@ti.func
+def _chance(
+    alpha: ti.f32, transmittance: ti.f32, sure: ti.f32, room: ti.i32, strata_left: ti.f32
+) -> ti.f32:
+    """The probability that a sample survives the roulette."""
+    weight = alpha * ti.max(transmittance, 0.2)  # a dense sample counts, even when it is shaded
+    chance = ti.math.clamp((weight + 1e-12) / (sure + 1e-12), LEAST_CHANCE, 1.0)
+    if room < MAX_KEPT // 2:  # in deep fog, spread the room that is left over the rest of the ray
+        chance = ti.min(chance, room / (strata_left + 1))
+    return chance

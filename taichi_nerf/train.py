@@ -1,0 +1,174 @@
+"""python -m taichi_nerf.train SCENE"""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import tyro
+
+from taichi_nerf.command import clean_exit, command_line, parse, say
+from taichi_nerf.devices.choice import Arch
+from taichi_nerf.errors import NerfError
+from taichi_nerf.files import read_json
+from taichi_nerf.methods.settings import FastSettings, check_number
+from taichi_nerf.training.budget import Budget
+from taichi_nerf.training.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Options:
+    """Turn posed photos into a radiance field, score the held-out views and save a run."""
+
+    scene: tyro.conf.Positional[Path | None] = None
+    """The scene's folder. --config and --resume know it already."""
+    out: Path | None = None
+    """The run's folder; by default a new one under runs/."""
+    seconds: float | None = None
+    """Train for this long in all. With no budget, the photos and the device decide."""
+    steps: int | None = None
+    """Train for this many steps in all."""
+    method: Literal["fast"] = "fast"
+    """How the scene is represented and sampled."""
+    downscale: float = 1
+    """Divide the photos' width and height by this."""
+    seed: int = 0
+    """Decides the first weights and every random draw."""
+    arch: Arch = "auto"
+    """The back end. auto takes a GPU that has proved right, and quicker than the CPU."""
+    resume: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Continue the run where it stopped, or extend it to a larger budget."""
+    overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Replace the run that is in --out."""
+    config: Path | None = None
+    """A run's settings.json, to take the defaults of all these options from."""
+    scored_views: int = 25
+    """Score at most this many held-out views; `evaluate` scores them all."""
+    settings: FastSettings = field(default_factory=FastSettings)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    with clean_exit():
+        train(read_options(arguments))
+
+
+def read_options(arguments: Sequence[str] | None) -> Options:
+    """The flags, over the --config file, over what the run that is resumed was trained with."""
+    given = parse(Options, "train", arguments)
+    if given.resume and given.overwrite:
+        raise NerfError("--resume keeps a run and --overwrite replaces it. Give only one.")
+    configured = _from_file(given.config, Options()) if given.config else Options()
+    out, scene = given.out, given.scene or configured.scene
+    if out is None and scene:
+        out = RunFolder.default(scene, given.resume).path
+    defaults = Options()
+    if given.resume and out and RunFolder(out).checkpoint.exists():
+        defaults = _from_checkpoint(RunFolder(out).checkpoint)
+    if given.config:
+        defaults = _from_file(given.config, defaults)
+    if Budget.given(given.seconds, given.steps):
+        defaults = replace(defaults, seconds=None, steps=None)
+    return replace(parse(Options, "train", arguments, defaults), out=out)
+
+
+def _from_checkpoint(path: Path) -> Options:
+    from taichi_nerf.training.checkpoint import read_checkpoint
+
+    stored = read_checkpoint(path)
+    origin = stored.origin
+    return Options(
+        origin.folder, downscale=origin.downscale, seed=stored.seed, settings=stored.settings
+    )
+
+
+def _from_file(path: Path, defaults: Options) -> Options:
+    values = read_json(RunFolder(path).settings if path.is_dir() else path)
+    names = {setting.name for setting in fields(FastSettings)}
+    known = names | {"scene", "method", "downscale", "seed", "seconds", "steps"}
+    try:
+        if unknown := sorted(values.keys() - known):
+            raise NerfError(f"there is no setting '{unknown[0]}'. `train --help` lists them.")
+        if values.get("method", "fast") != "fast":
+            raise NerfError(f"the method is {values['method']!r}, but only 'fast' exists.")
+        budget = Budget.given(values.get("seconds"), values.get("steps"))
+        own: dict[str, Any] = asdict(budget) if budget else {}
+        return replace(
+            defaults,
+            scene=Path(str(values["scene"])) if values.get("scene") else defaults.scene,
+            downscale=check_number(
+                "downscale", values.get("downscale", defaults.downscale), 1, 1e4
+            ),
+            seed=check_number("seed", values.get("seed", defaults.seed), 0, 2**63, 1),
+            settings=replace(defaults.settings, **{n: values[n] for n in names & values.keys()}),
+            **own,
+        )
+    except NerfError as error:
+        raise NerfError(f"{path}: {error}") from None
+
+
+def train(options: Options) -> None:
+    started = time.monotonic()
+    if options.scene is None or options.out is None:
+        raise NerfError(f"Give a scene's folder, as in: {command_line('train', 'scenes/lego')}")
+    check_number("scored_views", options.scored_views, 1, 2**31, 1)
+    # Imported late, so that --help and mistakes in the options need not wait for Taichi.
+    from taichi_nerf import api
+    from taichi_nerf.capture.folder import held_out_file
+    from taichi_nerf.outputs.progress import TrainingBar
+    from taichi_nerf.outputs.report import check_readable, score_run, spread, write_metrics
+    from taichi_nerf.training.checkpoint import read_checkpoint
+    from taichi_nerf.training.loop import run_training
+    from taichi_nerf.training.trainer import choose_budget
+
+    capture = api.load_capture(options.scene, options.downscale)
+    scored = spread(capture.held_out, options.scored_views)
+    run = RunFolder(options.out)
+    with ExitStack() as cleanup:
+        cleanup.enter_context(run.claimed(existing_ok=options.resume or options.overwrite))
+        resume = (
+            read_checkpoint(run.checkpoint) if options.resume and run.checkpoint.exists() else None
+        )
+        arch = api.use_device(options.arch)
+        budget = choose_budget(Budget.given(options.seconds, options.steps), capture, resume)
+        width, height = capture.train[0].camera.size
+        say(
+            f"Training for {budget} on {arch}, from {len(capture.train)} photos of {width}x{height}."
+        )
+        for note in capture.notes:
+            say(note)
+        if resume:
+            say(
+                f"Resuming {run.path} after {resume.steps:,} steps and {resume.train_seconds:.0f} s."
+            )
+        elif options.resume:
+            say(f"{run.path} has no checkpoint to resume, so training starts afresh.")
+
+        say("Loading photos and compiling kernels. Compiling is slow only the first time.")
+        check_readable(scored)
+        trainer = cleanup.enter_context(
+            api.Trainer(capture, options.settings, budget, options.seed, resume)
+        )
+        if trainer.done:
+            say("That budget is already spent. A larger --seconds or --steps extends the run.")
+        try:
+            with TrainingBar(budget) as bar:
+                run_training(trainer, run, bar.show)
+        except KeyboardInterrupt:
+            say(
+                f"Stopped and saved. To go on: {command_line('train', '--resume', '--out', run.path)}"
+            )
+            raise
+
+        scores = score_run(run, trainer.model, scored)
+        wall_seconds = round(time.monotonic() - started, 3)
+        write_metrics(run, trainer.model, scores, wall_seconds=wall_seconds, arch=arch)
+
+    cameras = held_out_file(options.scene)
+    following = command_line("render", run.path, "--cameras", cameras, "--out", run.path / "frames")
+    say(f"{scores}. Saved in {run.path}. Next: {following}")
+
+
+if __name__ == "__main__":
+    main()

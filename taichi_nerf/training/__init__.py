@@ -1,0 +1,1 @@
+"""Pixel choice, loss, optimiser, the training loop and the run folder."""

@@ -1,0 +1,72 @@
+"""The loop that trains to the end of the budget, and keeps the run folder up to date."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+
+from taichi_nerf.files import write_json
+from taichi_nerf.training.run_folder import LOG_COLUMNS, RunFolder
+from taichi_nerf.training.trainer import Progress, Trainer
+
+SAVE_EVERY_SECONDS = 25
+
+Callback = Callable[[Progress], bool | None]
+
+
+def run_training(trainer: Trainer, run: RunFolder | None, callback: Callback | None) -> None:
+    """Train until the budget ends or `callback` returns True. Ctrl-C and SIGTERM save first."""
+    if trainer.done:
+        return
+    with _deferred_signals() as signals:
+        progress = trainer.advance()
+        if run:
+            trainer.save(run.checkpoint)
+            _start_records(trainer, run)
+        saved_at = time.monotonic()
+        while True:
+            stop = True  # stays so if the callback raises, which should not cost any training
+            try:
+                stop = bool(callback and callback(progress) is True or trainer.done or signals)
+            finally:
+                if run:
+                    run.append_log([[getattr(progress, column) for column in LOG_COLUMNS]])
+                    if stop or time.monotonic() > saved_at + SAVE_EVERY_SECONDS:
+                        saved_at = time.monotonic()
+                        trainer.save(run.checkpoint)
+            if stop:
+                break
+            progress = trainer.advance()
+
+
+def _start_records(trainer: Trainer, run: RunFolder) -> None:
+    """Called after the first save, so an old run's files stay until its checkpoint is replaced."""
+    origin = trainer.model.origin
+    run.restart_records(trainer.model.steps)
+    options = {
+        "scene": origin.folder and str(origin.folder),
+        "method": "fast",
+        "downscale": origin.downscale,
+        "seed": trainer.seed,
+    }
+    write_json(run.settings, options | asdict(trainer.budget) | asdict(trainer.model.settings))
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Collect requests to stop, and pass the first one on when the block ends."""
+    received: list[int] = []
+    if threading.current_thread() is not threading.main_thread():  # only it may handle signals
+        yield received
+        return
+    numbers = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
+    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if received:
+        signal.raise_signal(received[0])

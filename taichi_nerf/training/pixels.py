@@ -1,0 +1,125 @@
+"""Choosing each step's pixels: more of them where the model is still wrong.
+
+Each tile of each photo has a weight that follows its recent squared error, and is drawn in
+proportion to it. Weights are integers, so their sums do not depend on the order of the threads.
+"""
+
+import taichi as ti
+
+from taichi_nerf.rays.lens import unpack_camera
+from taichi_nerf.rays.photos import MAX_TILES, Photos, locate_tile, unpack_rgba
+from taichi_nerf.rays.space import SceneSpace
+from taichi_nerf.runtime.prefix_sum import PrefixSum
+from taichi_nerf.runtime.random import derive, uniform
+from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.runtime.types import Array, IVec2, Vec2
+from taichi_nerf.sampling.samples import Samples
+
+WEIGHT_PER_ERROR = 1e5  # so an error of 25 dB weighs about 300
+MIN_WEIGHT = 4  # no tile is ever forgotten
+MAX_WEIGHT = 2000  # times MAX_TILES, it fits an i32
+FIRST_WEIGHTS = 30, 500  # of a transparent tile, and of any other
+MIN_RAYS = 16
+
+
+@ti.data_oriented
+class PixelPicker:
+    def __init__(
+        self,
+        storage: Storage,
+        photos: Photos,
+        space: SceneSpace,
+        samples: Samples,
+        follow_error: bool,
+    ) -> None:
+        self.rays, self._samples = samples.rays, samples
+        self._photos, self._cameras = photos, photos.cameras_in(space)
+        self._follow_error = follow_error
+        self._totals = PrefixSum(storage, MAX_TILES)
+        with storage.tree() as tree:
+            self.weight = tree.field(ti.i32, MAX_TILES)
+            self._reports = tree.field(ti.i32, MAX_TILES, vector=2)  # their sum and their number
+            self._tile = tree.field(ti.i32, self.rays.capacity)
+            self._address = tree.field(
+                ti.i32, self.rays.capacity, vector=2
+            )  # photo, place in chunk
+            self.rgba = tree.field(ti.f32, self.rays.capacity, vector=4)
+        self._start(photos.covered, FIRST_WEIGHTS if follow_error else (1, 1))
+
+    def draw(self, key: int, batch: int) -> None:
+        """Choose rays through pixel centres, enough for about `batch` samples, and their `rgba`."""
+        photos = self._photos
+        self._draw(key, batch, self._cameras, photos.layout, photos.grid, photos.tiles)
+        for chunk in photos.chunks:
+            self._fetch(chunk.pixels, chunk.photos)
+
+    def reweigh(self) -> None:
+        """Take in the errors reported since the last call. Call it before the first draw."""
+        self._reweigh(self._photos.tiles, 0.5 if self._follow_error else 0)
+
+    def release_photos(self) -> None:
+        del self._photos, self._cameras
+
+    @ti.func
+    def report(self, ray: ti.i32, squared_error: ti.f32) -> None:
+        weight = ti.i32(squared_error * WEIGHT_PER_ERROR) + MIN_WEIGHT
+        self._reports[self._tile[ray]] += IVec2(ti.math.clamp(weight, MIN_WEIGHT, MAX_WEIGHT), 1)
+
+    @ti.func
+    def weight_of(self, ray: ti.i32) -> ti.f32:
+        return self.weight[self._tile[ray]]
+
+    @ti.kernel
+    def _start(self, covered: Array, weights: IVec2):
+        for tile in range(covered.shape[0]):
+            self.weight[tile] = ti.select(covered[tile], weights[1], weights[0])
+
+    @ti.kernel
+    def _reweigh(self, tiles: ti.i32, trust: ti.f32):
+        ti.loop_config(block_dim=128)
+        for tile in range(tiles):
+            total, count = self._reports[tile]
+            if count > 0:
+                self.weight[tile] += ti.i32(trust * (total / count - self.weight[tile]))
+                self._reports[tile] = 0
+        self._totals.scan(self.weight, tiles)
+
+    @ti.kernel
+    def _draw(
+        self, key: ti.u32, batch: ti.i32, cameras: Array, layout: Array, grid: ti.i32, tiles: ti.i32
+    ):
+        # As many rays as would have filled the last batch.
+        growth = ti.min(batch / (self._samples.count[None] + 1), 2.0)
+        count = ti.math.clamp(ti.i32(self.rays.count[None] * growth), MIN_RAYS, self.rays.capacity)
+        self.rays.count[None] = count
+        for r in range(count):
+            # One ray from each equal share of the total weight. The shares start anywhere, so that
+            # the rays that a full batch drops are not always those of the last photo.
+            own = derive(key, r)
+            share = ti.math.fract((r + uniform(own, 0)) / count + uniform(key, -1))
+            tile = self._tile_at(share, tiles)
+            photo, place = locate_tile(tile, grid)
+            size = IVec2(layout[photo, 0], layout[photo, 1])
+            spot = (place + Vec2(uniform(own, 1), uniform(own, 2))) / grid
+            pixel = ti.min(ti.cast(spot * size, ti.i32), size - 1)
+            self.rays.put(r, unpack_camera(cameras, photo).ray(pixel + 0.5))
+            self._tile[r] = tile
+            self._address[r] = photo, layout[photo, 2] + pixel.y * size.x + pixel.x
+
+    @ti.func
+    def _tile_at(self, share: ti.f32, tiles: ti.i32) -> ti.i32:
+        """The tile at which the running total of the weights passes this share of the whole."""
+        total = ti.i32(share * self._totals.before[tiles])
+        low, high = 0, tiles
+        while high - low > 1:
+            middle = (low + high) >> 1
+            below = self._totals.before[middle] <= total
+            low, high = ti.select(below, middle, low), ti.select(below, high, middle)
+        return low
+
+    @ti.kernel
+    def _fetch(self, pixels: Array, photos: IVec2):
+        for r in range(self.rays.count[None]):
+            photo, place = self._address[r]
+            if photos[0] <= photo < photos[1]:
+                self.rgba[r] = unpack_rgba(pixels[place])

@@ -1,0 +1,106 @@
+"""The folder that holds one run, and the rules that keep runs from overwriting each other."""
+
+import csv
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from taichi_nerf.errors import NerfError
+from taichi_nerf.files import read_json, writing
+
+LOG_COLUMNS = ("steps", "seconds", "psnr", "rays", "samples")
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        path = Path(path).expanduser()
+        self.path = path.parent if path.name == "checkpoint.npz" else path
+        self.checkpoint = self.path / "checkpoint.npz"
+        self.settings = self.path / "settings.json"
+        self.metrics = self.path / "metrics.json"
+        self.log = self.path / "log.csv"
+        self.preview = self.path / "preview.png"
+        self.curve = self.path / "curve.png"
+
+    @classmethod
+    def default(cls, scene: Path, resume: bool) -> "RunFolder":
+        """runs/NAME, or runs/NAME-2 and so on: a free one, or this scene's latest to resume."""
+        scene = scene.expanduser().resolve()
+        scene = scene.parent if scene.is_file() else scene
+        name = scene.name or "scene"
+        numbered = (
+            cls(Path("runs", name + (f"-{n}" if n > 1 else ""))) for n in itertools.count(1)
+        )
+        if resume:
+            runs = [cls(path) for path in Path("runs").glob("*")]
+            own = [run for run in runs if run.checkpoint.is_file() and run._is_of(scene)]
+            if own:
+                return max(own, key=lambda run: run.checkpoint.stat().st_mtime)
+        return next(run for run in numbered if not run.path.exists())
+
+    @contextmanager
+    def claimed(self, existing_ok: bool) -> Iterator[None]:
+        """Make the folder, and keep other trainers out of it."""
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / ".lock", timeout=0)
+            try:
+                lock.acquire()
+            except Timeout:
+                raise NerfError(
+                    f"Another process is training in {self.path}. Wait for it, or choose another --out."
+                ) from None
+        try:
+            if self._files() and not existing_ok:
+                raise NerfError(
+                    f"{self.path} already holds a run ({self._files()[0].name}). Add --resume to "
+                    "continue it or --overwrite to replace it, or choose another --out."
+                )
+            yield
+        finally:
+            lock.release()
+            if not self._files():  # the run failed before it wrote anything: leave no litter
+                with suppress(OSError):
+                    Path(lock.lock_file).unlink(missing_ok=True)
+                    self.path.rmdir()
+
+    def keep_only_checkpoint(self) -> None:
+        """The other files describe the model that it has replaced."""
+        with writing(self.path):
+            for path in self._files():
+                if path != self.checkpoint:
+                    path.unlink()
+
+    def read_log(self) -> list[list[float]]:
+        rows = []
+        if self.log.is_file():
+            with self.log.open(newline="", encoding="utf-8", errors="replace") as stream:
+                for row in csv.reader(stream):
+                    with suppress(ValueError):  # the header, or a line that a kill cut short
+                        if len(row) == len(LOG_COLUMNS):
+                            rows.append([float(value) for value in row])
+        return rows
+
+    def restart_records(self, steps: int) -> None:
+        """Drop the scores, and the log's rows from `steps` on: that training was not saved."""
+        kept = [row for row in self.read_log() if row[0] < steps]
+        self.keep_only_checkpoint()
+        with writing(self.log):
+            self.log.write_text(",".join(LOG_COLUMNS) + "\n", encoding="utf-8")
+        self.append_log(kept)
+
+    def append_log(self, rows: list[list[float]]) -> None:
+        with writing(self.log), self.log.open("a", encoding="utf-8") as stream:
+            stream.writelines(",".join(f"{round(x, 3):.12g}" for x in row) + "\n" for row in rows)
+
+    def _files(self) -> list[Path]:
+        files = (self.checkpoint, self.settings, self.metrics, self.log, self.preview, self.curve)
+        return [path for path in files if path.exists()]
+
+    def _is_of(self, scene: Path) -> bool:
+        with suppress(NerfError):
+            return read_json(self.settings).get("scene") == str(scene)
+        return False

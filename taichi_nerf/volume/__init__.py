@@ -1,0 +1,1 @@
+"""Volume rendering: from samples to pixels."""
