@@ -21,13 +21,12 @@ from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import Patch, Vec3, Vec4
 from taichi_nerf.sampling.samples import Samples
 
-FIRST_LOG_DENSITY = 3.0  # a fog thick enough that the first rays end early
 MAX_LOG_DENSITY = 12.0  # opaque within any step, and far from overflow
 
 
 @ti.func
 def to_density(raw: ti.f32) -> ti.f32:
-    return ti.exp(ti.min(raw + FIRST_LOG_DENSITY, MAX_LOG_DENSITY))
+    return ti.exp(ti.min(raw, MAX_LOG_DENSITY))
 
 
 @ti.func
@@ -56,10 +55,14 @@ class RadianceField:
     def parameters(self) -> dict[str, ti.Field]:
         return {"grid": self.grid.table, **self.network_weights()}
 
-    def randomise(self, rng: np.random.Generator) -> None:
+    def randomise(self, rng: np.random.Generator, density: float) -> None:
+        """Start as a grey fog of about this density."""
         self.grid.table.from_numpy(self.grid.random_table(rng))
         for layer in self.density_net.layers + self.colour_net.layers:
-            layer.weights.from_numpy(layer.random_weights(rng))
+            weights = layer.random_weights(rng)
+            if layer is self.density_net.layers[-1]:
+                weights[-1, 0] = np.log(density)
+            layer.weights.from_numpy(weights)
 
     @ti.func
     def density(self, features: Patch) -> ti.f32:

@@ -1,5 +1,7 @@
 """The `fast` method: a hash grid and two tiny networks, sampled through an occupancy grid."""
 
+import math
+
 import numpy as np
 
 from taichi_nerf.field.hash_grid import HashGrid
@@ -20,6 +22,10 @@ REFRESH_EVERY = 16  # steps between probes of the occupancy grid
 FORMING_STEPS = 128  # until then the shape changes fast, and every cell is probed each time
 PROBE_TURNS = 8  # later, the cells take turns
 
+# The first density. Where alpha tells what is empty, a thick fog ends the first rays early. Without
+# it, a thick fog would let each photo paint itself onto the near side of the bounds.
+FOG_WITH_ALPHA, FOG_WITHOUT_ALPHA = 20.0, 0.3
+
 
 class FastScene:
     """What training learns, and rendering needs. `settings` must be resolved."""
@@ -37,7 +43,8 @@ class FastScene:
 
     def start(self, photos: Photos, seed: int) -> None:
         """Random weights, and life in the cells of the bounds that carving spares."""
-        self.field.randomise(np.random.default_rng(seed))
+        fog = FOG_WITH_ALPHA if photos.have_alpha else FOG_WITHOUT_ALPHA
+        self.field.randomise(np.random.default_rng(seed), fog)
         resolution = self.occupancy.resolution
         low, high = self.space.from_input(np.reshape(self.settings.bounds, (2, 3))) * resolution
         possible = np.zeros((resolution,) * 3, bool)
@@ -49,7 +56,8 @@ class FastScene:
     def step_length(self, steps: int) -> float:
         """The distance between samples after so many steps: far apart while the shape is rough."""
         first = min(self.settings.first_strata, self._strata)
-        return 1 / (first * (self._strata / first) ** min(1, steps / self.settings.refining_steps))
+        refined = math.sqrt(min(1, steps / self.settings.refining_steps))
+        return 1 / (first + (self._strata - first) * refined)
 
     def state(self) -> dict[str, np.ndarray]:
         arrays = {name: field.to_numpy() for name, field in self.field.parameters().items()}

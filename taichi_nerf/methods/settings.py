@@ -59,11 +59,11 @@ class FastSettings:
     """Samples that a ray would take across the whole scene, once they are at their closest."""
     first_strata: int = _between(64, 8, 2**13, 1)
     """The same at the first step."""
-    refining_steps: int = _between(3000, 1, 10**7, 1)
+    refining_steps: int = _between(5000, 1, 10**7, 1)
     """Steps in which the samples move closer together."""
     stop_transmittance: float = _between(0.02, 0, 0.5)
     """A ray ends at the sample that leaves it less light than this."""
-    roulette_weight: float = _between(0.05, 0, 1)
+    roulette_weight: float = _between(0.03, 0, 1)
     """Samples of less weight reach the backward pass only by chance; 0 keeps them all."""
 
     carve: bool = True
@@ -72,7 +72,7 @@ class FastSettings:
     """Skip the cells in which the field has no density."""
     occupancy_resolution: int = _between(128, 16, 256, 16)
     """Cells across the occupancy grid."""
-    empty_density: float = _between(0.5, 0, 1e3)
+    empty_density: float = _between(0.05, 0, 1e3)
     """A cell is empty below this density, given as optical depth across the whole scene."""
 
     follow_error: bool = True
@@ -81,7 +81,7 @@ class FastSettings:
     """Put a random colour behind transparent pixels, so that fog cannot imitate it."""
     huber: float = _between(0.05, 1e-4, 1)
     """The error beyond which the loss grows linearly; 1 gives the squared error."""
-    grid_rate: float = _between(0.025, 0, math.inf)
+    grid_rate: float = _between(0.04, 0, math.inf)
     """Adam's learning rate for the hash grid."""
     network_rate: float = _between(0.02, 0, math.inf)
     """Adam's learning rate for the networks."""

@@ -1,8 +1,8 @@
 """A box around the subject, from the cameras and the silhouettes alone.
 
 The hull itself will not do: space that few cameras have in frame survives carving, however empty.
-So the box holds the part of the hull that most cameras see, and is stretched only as far as it
-takes to explain the rest of the silhouettes, such as an arm that leaves most frames.
+So the box holds the part of the hull that most cameras see, with what hangs on to it, such as an
+arm that leaves most frames. It is then stretched until it explains the rest of the silhouettes.
 """
 
 import numpy as np
@@ -18,6 +18,7 @@ from taichi_nerf.sampling.hull import sightings, witnesses
 
 RESOLUTION = 48
 WELL_SEEN = 0.7  # of the views that the best-seen cell is in
+GLIMPSED = (0.2, 0.3, 0.4, 0.5, 0.6)  # may be enough, for cells attached to well-seen ones
 SILHOUETTE_RAYS = 2**17
 
 
@@ -33,7 +34,8 @@ def find_bounds(photos: Photos) -> np.ndarray:
                 "poses map camera to world, with the camera's x, y, z pointing right, up and back."
             )
         well_seen = max(2, int(WELL_SEEN * seen.max()))
-        cells = np.argwhere(seen >= well_seen)
+        core = seen >= well_seen
+        cells = np.argwhere(_with_limbs(core, seen) if photos.have_alpha else core)
         low, high = cells.min(axis=0), cells.max(axis=0)
         if photos.have_alpha:
             lows, highs = _needs_of_each_view(photos, space, seen, well_seen)
@@ -42,6 +44,23 @@ def find_bounds(photos: Photos) -> np.ndarray:
             high = np.maximum(high, np.sort(highs, axis=0)[-witnesses(photos)])
         box = space.to_input(np.array([low - 0.5, high + 1.5]) / RESOLUTION)
     return box
+
+
+def _with_limbs(core: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The core and the less-seen cells attached to it, as far as those are walled in by carving.
+
+    Following a limb keeps the uncarved border small. Leaking into unchecked space makes it soar.
+    The test is lenient: a box that is too large costs a little speed, but a small one cuts the scene.
+    """
+
+    def open_border(cells: np.ndarray) -> int:
+        return np.count_nonzero(seen[ndimage.binary_dilation(cells) & ~cells])
+
+    for share in GLIMPSED:
+        grown = ndimage.binary_propagation(core, mask=seen >= share * seen.max())
+        if open_border(grown) <= 2.5 * open_border(core):
+            return grown
+    return core
 
 
 def _around_cameras(photos: Photos) -> np.ndarray:

@@ -57,30 +57,21 @@ class Marcher:
         far = ray.enter()[1]
         # The strata share one jitter, and the roulette one spin: even spacing means less noise.
         t = self.occupancy.skip(ray, stratified(0, step, 0, uniform(key, 0)), far, step)
-        credit, transmittance, kept = uniform(key, 1), 1.0, 0
+        credit, best_chance, transmittance, kept = uniform(key, 1), 1.0, 1.0, 0
         while t < far and kept < MAX_KEPT:
             features = self.field.grid.encode(ray.at(t))
             density = self.field.density(features)
             alpha = opacity(density, step)
             last = ends_ray(transmittance, alpha, stop)
-            chance = _chance(alpha, transmittance, sure, MAX_KEPT - kept, (far - t) / step)
+            weight = alpha * ti.max(transmittance, 0.2)  # a dense sample counts, even in shade
+            chance = ti.min(ti.max((weight + 1e-12) / (sure + 1e-12), LEAST_CHANCE), best_chance)
             credit += chance
             if last or credit >= 1:
                 self._kept[r, kept] = t, ti.select(last, OPAQUE / density, step / chance)
                 credit -= 1
                 kept += 1
+                if kept == MAX_KEPT // 2:  # deep fog: make the other half last to the ray's end
+                    best_chance = ti.min((MAX_KEPT // 2 - 1) * step / (far - t + step), 1.0)
             transmittance *= 1 - alpha
             t = self.occupancy.skip(ray, ti.select(last, far, t + step), far, step)
         return kept
-
-
-@ti.func
-def _chance(
-    alpha: ti.f32, transmittance: ti.f32, sure: ti.f32, room: ti.i32, strata_left: ti.f32
-) -> ti.f32:
-    """The probability that a sample survives the roulette."""
-    weight = alpha * ti.max(transmittance, 0.2)  # a dense sample counts, even when it is shaded
-    chance = ti.math.clamp((weight + 1e-12) / (sure + 1e-12), LEAST_CHANCE, 1.0)
-    if room < MAX_KEPT // 2:  # in deep fog, spread the room that is left over the rest of the ray
-        chance = ti.min(chance, room / (strata_left + 1))
-    return chance

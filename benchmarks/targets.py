@@ -1,0 +1,138 @@
+"""Measures the product against its targets, through its commands: python -m benchmarks.targets
+
+Needs Linux or macOS, and nothing else running.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import tyro
+
+from benchmarks.machine import REFERENCE_GFLOPS, matmul_gflops
+from taichi_nerf import api
+from taichi_nerf.devices.choice import Arch
+
+Part = Literal["sample", "short", "long", "resume", "chair"]
+
+SAMPLE = Path(__file__).parents[1] / "scenes" / "lego"
+PAPER_CHAIR_PSNR = 33.0
+
+
+@dataclass(frozen=True)
+class Options:
+    """Train, score and time the scenes that the targets name, and print a table."""
+
+    data: tyro.conf.Positional[Path]
+    """The folder that holds the NeRF paper's lego and chair."""
+    parts: tuple[Part, ...] = ("sample", "short", "long", "resume", "chair")
+    """What to measure."""
+    seeds: int = 3
+    """Runs for each of Lego's two budgets."""
+    scale: bool = True
+    """Shorten or lengthen the budgets to match two cores of 180 GFLOP/s."""
+    arch: Arch = "auto"
+    """The back end."""
+    out: Path = Path("runs/benchmark")
+    """Where the runs go. Those of an earlier benchmark are replaced."""
+
+
+def train(
+    options: Options, scene: Path, name: str, *flags: object, cache: str = ""
+) -> dict[str, Any]:
+    """Run the command; return its metrics, its peak memory, and its times as a user meets them."""
+    run = options.out / name
+    flags += () if "--resume" in flags else ("--overwrite",)
+    arguments = map(str, (scene, "--out", run, "--arch", options.arch, *flags))
+    environment = os.environ | ({"TI_OFFLINE_CACHE_FILE_PATH": cache} if cache else {})
+    started, first_step = time.monotonic(), 0.0
+    child = subprocess.Popen(
+        [sys.executable, "-m", "taichi_nerf.train", *arguments],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        env=environment,
+    )
+    assert child.stderr
+    messages = b""
+    while chunk := os.read(child.stderr.fileno(), 4096):
+        messages += chunk
+        if not first_step and b"Training" in messages:  # the bar appears after the first step
+            first_step = time.monotonic() - started
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(messages.decode(errors="replace"))
+    return json.loads((run / "metrics.json").read_bytes()) | {
+        "first_step": first_step,
+        "elapsed": time.monotonic() - started,
+        "gigabytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
+    }
+
+
+def row(what: str, target: str, measured: str) -> None:
+    print(f"| {what} | {target} | {measured} |", flush=True)
+
+
+def quality(runs: list[dict[str, Any]]) -> str:
+    scores, (width, height) = [run["psnr"] for run in runs], runs[0]["size"]
+    spread = f" ({min(scores):.2f} to {max(scores):.2f})" if len(runs) > 1 else ""
+    views = f"{len(runs[0]['views'])} views of {width}×{height}"
+    return f"{statistics.mean(scores):.2f} dB{spread}, SSIM {runs[0]['ssim']:.3f}, {views}"
+
+
+def frame_seconds(run: Path, scene: Path, arch: Arch) -> float:
+    times = []
+    with api.open_run(run, arch) as model:
+        for view in api.load_capture(scene).held_out:
+            started = time.perf_counter()
+            model.render(view.camera)
+            times.append(time.perf_counter() - started)
+    return statistics.mean(times[1:])  # the first compiles
+
+
+def main(options: Options) -> None:
+    gflops = matmul_gflops()
+    scale = REFERENCE_GFLOPS / gflops if options.scale else 1
+    short, long, lego = round(60 * scale), round(300 * scale), options.data / "lego"
+    print(f"NumPy's matmul: {gflops:.0f} GFLOP/s. Budgets are scaled by {scale:.2f}.\n")
+    print("| | Target | Measured |\n|---|---|---|")
+
+    if "sample" in options.parts:
+        with tempfile.TemporaryDirectory() as cache:
+            cold = train(options, SAMPLE, "sample", cache=cache)
+            warm = train(options, SAMPLE, "warm", "--steps", 1, cache=cache)
+        row(
+            "scenes/lego, no flags, cold",
+            "≤ 180 s, ≥ 30 dB",
+            f"{cold['elapsed']:.0f} s, {quality([cold])}",
+        )
+        row("Start to first step, cold", "≤ 25 s", f"{cold['first_step']:.1f} s")
+        row("Start to first step, warm", "≤ 5 s", f"{warm['first_step']:.1f} s")
+    for part, seconds, target in (("short", short, 29.5), ("long", long, 32.6)):
+        if part in options.parts:
+            runs = [
+                train(options, lego, f"{part}-{seed}", "--seconds", seconds, "--seed", seed)
+                for seed in range(options.seeds)
+            ]
+            row(f"Lego, {seconds} s", f"≥ {target} dB", quality(runs))
+            row("Its peak memory", "≤ 1.5 GB", f"{max(run['gigabytes'] for run in runs):.2f} GB")
+    if "resume" in options.parts:
+        train(options, lego, "resumed", "--seconds", short)
+        resumed = train(options, lego, "resumed", "--seconds", long, "--resume")
+        row(f"Lego, {short} s resumed to {long} s", "within 0.5 dB of one run", quality([resumed]))
+    if "chair" in options.parts:
+        chair = train(options, options.data / "chair", "chair", "--seconds", long)
+        row(f"Chair, {long} s", f"≥ {PAPER_CHAIR_PSNR - 0.5} dB", quality([chair]))
+    if "long" in options.parts:  # last: a child's peak memory starts from this process's
+        seconds = frame_seconds(options.out / "long-0", lego, options.arch)
+        row("One 800×800 Lego frame", "≤ 0.6 s", f"{seconds:.2f} s")
+
+
+if __name__ == "__main__":
+    main(tyro.cli(Options))

@@ -1,0 +1,33 @@
+"""Carving and skipping must erase nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import small_scenes
+
+from taichi_nerf import api
+from taichi_nerf.rays.photos import Photos
+from taichi_nerf.sampling.bounds import find_bounds
+
+SCENES = [small_scenes.wires, small_scenes.fog, small_scenes.overflowing, small_scenes.bad_mask]
+
+
+@pytest.mark.parametrize(("scene", "widest"), list(zip(SCENES, (2.5, 5, 5.5, 1.7), strict=True)))
+def test_the_bounds_hold_the_subject_and_little_else(scene, widest):
+    capture, subject = scene()
+    low, high = find_bounds(Photos(capture.train))
+    assert ((low < subject) & (subject < high)).all()
+    assert (high - low).max() < widest
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("scene", SCENES)
+def test_a_carved_run_keeps_the_subject_and_scores_like_an_uncarved_one(scene):
+    capture, subject = scene()
+    settings = api.FastSettings(batch=4096, table_bits=14, occupancy_resolution=64)
+    with api.train(capture, settings, steps=500) as carved:
+        assert np.mean(carved.query(subject, (0, 0, 1))[0] > 0) > 0.98
+        score = api.evaluate(carved, capture.held_out).psnr
+    with api.train(capture, replace(settings, carve=False, skip_empty=False), steps=500) as plain:
+        assert score > api.evaluate(plain, capture.held_out).psnr - 0.3 > 24

@@ -1,0 +1,190 @@
+"""The commands, as a user runs them."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from small_scenes import SMALL_FLAGS
+
+from taichi_nerf import api, evaluate, render, train
+from taichi_nerf.capture.images import on_white
+from taichi_nerf.methods.settings import flag
+from taichi_nerf.outputs.metrics import psnr
+from taichi_nerf.training.checkpoint import read_checkpoint
+from taichi_nerf.training.run_folder import RunFolder
+
+pytestmark = pytest.mark.once
+ROOT = Path(__file__).parents[1]
+
+
+def call(command, *arguments):
+    command.main([str(argument) for argument in arguments])
+
+
+def spawn(*arguments, **options):
+    command = [sys.executable, "-m", "taichi_nerf", *map(str, arguments)]
+    return subprocess.Popen(command, cwd=ROOT, text=True, stdout=subprocess.PIPE, **options)
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+@pytest.fixture(scope="module")
+def trained(ball_folder, tmp_path_factory):
+    run = tmp_path_factory.mktemp("runs") / "my run"
+    call(
+        train,
+        ball_folder,
+        "--out",
+        run,
+        "--steps",
+        150,
+        "--seed",
+        4,
+        "--scored-views",
+        2,
+        *SMALL_FLAGS,
+    )
+    return run
+
+
+@pytest.fixture
+def run(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "copy")
+
+
+def test_train_fills_the_run_folder(trained):
+    metrics = read(trained / "metrics.json")
+    assert metrics["psnr"] > 28 and metrics["ssim"] > 0.95
+    assert (metrics["steps"], metrics["arch"], metrics["size"]) == (150, "cpu", [48, 48])
+    assert 0 < metrics["train_seconds"] < metrics["wall_seconds"]
+    assert [view["name"] for view in metrics["views"]] == ["test/r_0", "test/r_2"]
+    assert None not in [read(trained / "settings.json")[f.name] for f in fields(api.FastSettings)]
+    rendered, truth, _ = np.hsplit(np.asarray(Image.open(trained / "preview.png")) / 255, 3)
+    assert psnr(rendered, truth) == pytest.approx(metrics["views"][0]["psnr"], abs=0.1)
+    assert np.asarray(Image.open(trained / "curve.png")).std() > 10
+
+
+def test_config_replays_a_run_into_a_new_default_folder(
+    trained, ball_folder, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    taken = tmp_path / "runs" / ball_folder.name
+    taken.mkdir(parents=True)
+    call(train, "--config", trained / "settings.json", "--scored-views", 2)
+    replay = taken.with_name(taken.name + "-2")
+    assert read(replay / "metrics.json")["views"] == read(trained / "metrics.json")["views"]
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0].startswith("Training for 150 steps on cpu")
+    assert all(part in lines[-1] for part in ("PSNR", replay.name, "taichi_nerf.render"))
+    resumed = train.read_options([str(ball_folder), "--resume", "--seconds", "9", "--huber", "1"])
+    assert (resumed.out.resolve(), resumed.seed, resumed.steps) == (replay, 4, None)
+    assert (resumed.settings.huber, resumed.settings.table_bits) == (1, 14)
+
+
+def test_resume_extends_a_finished_run(run, trained):
+    call(train, "--resume", "--out", run, "--steps", 400, "--scored-views", 2)
+    before, after = read(trained / "metrics.json"), read(run / "metrics.json")
+    assert after["steps"] == 400
+    assert after["psnr"] > before["psnr"]
+    assert after["train_seconds"] > before["train_seconds"]
+
+
+def test_evaluate_scores_every_view_and_keeps_the_training_figures(run, trained):
+    call(evaluate, run)
+    before, after = read(trained / "metrics.json"), read(run / "metrics.json")
+    assert len(after["views"]) == 4
+    assert after["views"][::2] == before["views"]
+    assert after["wall_seconds"] == before["wall_seconds"]
+
+
+def test_render_writes_frames_and_depth_for_cameras_without_images(trained, ball_folder, tmp_path):
+    cameras = shutil.copy(ball_folder / "transforms_test.json", tmp_path)
+    call(render, trained, "--cameras", cameras, "--out", tmp_path / "a", "--depth")
+    for number, view in enumerate(api.load_capture(ball_folder).held_out):
+        frame = np.asarray(Image.open(tmp_path / "a" / f"{number:04d}.png"))
+        depth = np.load(tmp_path / "a" / f"{number:04d}_depth.npy")
+        assert psnr(frame / 255, on_white(view.read())) > 26
+        assert (depth.dtype, depth[0, 0]) == (np.float32, 0)
+        assert depth[24, 24] == pytest.approx(3, abs=0.2)
+    call(render, trained, "--cameras", cameras, "--out", tmp_path / "b", "--size", 70, 48)
+    wide = np.asarray(Image.open(tmp_path / "b" / "0003.png"))
+    assert psnr(wide[:, 11:59] / 255, frame / 255) > 45
+
+
+def test_bad_input_gets_one_message_and_status_2_and_loses_nothing(
+    run, ball_folder, tmp_path, capsys
+):
+    cut, new = shutil.copytree(ball_folder, tmp_path / "cut"), tmp_path / "new"
+    (cut / "train/r_5.png").write_bytes((cut / "train/r_5.png").read_bytes()[:200])
+    (tmp_path / "typo.json").write_text('{"bacth": 4096}')
+    (tmp_path / "0000.png").write_text("mine")
+    cameras = "--cameras", ball_folder / "transforms_test.json"
+    before = {path: path.read_bytes() for path in run.iterdir()}
+    for message, *command in [
+        ("nowhere does not exist", train, tmp_path / "nowhere", "--out", new),
+        ("r_5.png: cannot read", train, cut, "--out", new),
+        ("r_5.png: cannot read", train, cut, "--out", run, "--overwrite"),
+        ("already holds a run", train, ball_folder, "--out", run),
+        ("--levels 8, which cannot change", train, "--out", run, "--resume", "--levels", 4),
+        ("other cameras", train, "--out", run, "--resume", "--downscale", 2),
+        ("either --seconds or --steps", train, ball_folder, "--seconds", 1, "--steps", 1),
+        ("--batch is 3", train, ball_folder, "--batch", 3),
+        ("no setting 'bacth'", train, ball_folder, "--config", tmp_path / "typo.json"),
+        ("Cannot write", train, ball_folder, "--out", tmp_path / "typo.json" / "run"),
+        ("checkpoint.npz does not exist", evaluate, new),
+        ("absent.json", render, run, "--cameras", tmp_path / "absent.json", "--out", new),
+        ("already holds 0000.png", render, run, *cameras, "--out", tmp_path),
+        ("--size", render, run, *cameras, "--out", new, "--size", 0, 9),
+    ]:
+        with pytest.raises(SystemExit) as stopped:
+            call(*command)
+        (line,) = capsys.readouterr().err.splitlines()
+        assert (stopped.value.code, message in line) == (2, True), line
+    assert {path: path.read_bytes() for path in run.iterdir()} == before
+    assert not new.exists()
+
+
+def test_two_trainers_cannot_share_a_run(run, capsys):
+    with RunFolder(run).claimed(existing_ok=True), pytest.raises(SystemExit):
+        call(train, "--out", run, "--resume")
+    assert "Another process" in capsys.readouterr().err
+
+
+def test_an_unavailable_back_end_gets_status_2(ball_folder, tmp_path):
+    absent = "cuda" if sys.platform == "darwin" else "metal"
+    child = spawn("train", ball_folder, "--out", tmp_path, "--arch", absent, stderr=subprocess.PIPE)
+    (line,) = child.communicate()[1].splitlines()
+    assert (child.returncode, f"{absent} back end is not available" in line) == (2, True)
+
+
+def test_every_setting_is_a_flag():
+    shown = spawn("train", "--help", env=os.environ | {"COLUMNS": "200"}).communicate()[0]
+    assert [f.name for f in fields(api.FastSettings) if flag(f.name) not in shown] == []
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these to one process")
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -15)])
+def test_a_signal_saves_the_latest_step(ball_folder, tmp_path, number, status):
+    run = RunFolder(tmp_path)
+    with spawn(
+        *("train", ball_folder, "--out", tmp_path, "--seconds", 120, "--arch", "cpu", *SMALL_FLAGS),
+        preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        ),  # a background job ignores it
+    ) as child:
+        while len(run.read_log()) < 3 and child.poll() is None:
+            time.sleep(0.05)
+        child.send_signal(number)
+        assert child.wait() == status
+    assert read_checkpoint(run.checkpoint).steps == run.read_log()[-1][0] > 16

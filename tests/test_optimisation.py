@@ -1,0 +1,120 @@
+"""Pixel choice, the loss and Adam."""
+
+import numpy as np
+import pytest
+import reference
+import taichi as ti
+from reference import close, fill, slope
+from small_scenes import orbit
+
+from taichi_nerf import api
+from taichi_nerf.rays import photos as photos_module
+from taichi_nerf.rays.photos import Photos
+from taichi_nerf.rays.space import Rays, SceneSpace
+from taichi_nerf.sampling.samples import Samples
+from taichi_nerf.training import adam, pixels
+from taichi_nerf.training.loss import PhotometricLoss
+from taichi_nerf.volume.compositing import Compositor
+
+SPACE, RAYS = SceneSpace((0.0, 0.0, 0.0), 2.0), 6000
+CAMERAS = [
+    c.resized(*size) for c, size in zip(orbit(3, 8), [(16, 16), (23, 9), (8, 30)], strict=True)
+]
+
+
+@pytest.fixture
+def picker(storage, monkeypatch):
+    """Picks from photos of three sizes, in two chunks, whose pixels spell their own addresses."""
+    monkeypatch.setattr(photos_module, "CHUNK_PIXELS", 500)
+    images = []
+    for photo, camera in enumerate(CAMERAS):
+        y, x = np.indices(camera.size[::-1])
+        images.append(np.dstack([x, y, 0 * x + photo, 50 + x + y]).astype(np.uint8))
+    photos = Photos(api.capture_from_arrays(images, CAMERAS, hold_out_every=0).train)
+    samples = Samples(storage, Rays(storage, RAYS), 8)
+    samples.rays.count[None] = RAYS
+    picker = pixels.PixelPicker(storage, photos, SPACE, samples, follow_error=True)
+    picker.reweigh()
+    picker.draw(1, 10**6)
+    return picker
+
+
+def addresses(picker):
+    return np.rint(picker.rgba.to_numpy() * 255).astype(int).T
+
+
+def test_each_ray_passes_through_the_centre_of_the_pixel_it_is_given(picker):
+    x, y, photo, _ = addresses(picker)
+    points = SPACE.to_input(picker.rays.origin.to_numpy() + picker.rays.direction.to_numpy())
+    for index, camera in enumerate(CAMERAS):
+        own = photo == index
+        centres = np.column_stack([x, y])[own] + 0.5
+        close(reference.project(camera, points[own]), centres)
+        assert len(np.unique(centres, axis=0)) > 0.99 * np.prod(camera.size)
+
+
+def test_tiles_are_drawn_in_proportion_to_their_weights(picker):
+    weights = np.array([1, 0, 5, 9, 100, 3, 3, 40, 7, 7, 1, 24])
+    fill(picker.weight, weights * 10)
+    picker.reweigh()
+    picker.draw(2, 10**6)
+    drawn = np.bincount(picker._tile.to_numpy(), minlength=12)
+    np.testing.assert_allclose(drawn, RAYS * weights / weights.sum(), atol=2)
+
+
+def test_the_ray_count_follows_the_samples_per_ray(picker):
+    picker._samples.count[None] = 5 * RAYS
+    picker.draw(2, 1000)
+    assert picker.rays.count[None] == pytest.approx(200, abs=1)
+
+
+def test_the_loss_has_hubers_gradient_and_feeds_errors_back(storage, picker):
+    compositor = Compositor(storage, picker._samples)
+    loss, rng = PhotometricLoss(storage, picker, compositor), np.random.default_rng(0)
+    loss.choose_backgrounds(3, (1, 0.5, 0), 0)
+    assert (compositor.background.to_numpy() == (1, 0.5, 0)).all()
+    loss.choose_backgrounds(3, (1, 0.5, 0), 1)
+    background, rgba = compositor.background.to_numpy(), picker.rgba.to_numpy().astype(float)
+    close(np.cov(background.T), np.eye(3) / 12, 0.06)
+
+    truth = rgba[:, :3] * rgba[:, 3:] + background * (1 - rgba[:, 3:])
+    rendered = truth + rng.normal(0, 0.02, (RAYS, 3)) * addresses(picker)[2][:, None]
+    fill(compositor.pixel, rendered)
+    loss.differentiate(0.03)
+
+    def huber(pixel):
+        error = np.abs(pixel - truth)
+        return np.where(error < 0.03, error**2 / 2, 0.03 * (error - 0.015)).sum()
+
+    probes, gradient = rng.normal(size=(5, RAYS, 3)), compositor.pixel.grad.to_numpy()
+    close([np.sum(gradient * p) for p in probes], [slope(huber, rendered, p) for p in probes], 1e-3)
+    squared = np.mean((rendered - truth) ** 2, axis=1)
+    assert loss.read_mean_squared_error() == pytest.approx(squared.mean(), rel=1e-3)
+
+    picker.reweigh()
+    tile = picker._tile.to_numpy()
+    reported = np.bincount(tile, squared) / np.bincount(tile) * pixels.WEIGHT_PER_ERROR
+    expected = (pixels.FIRST_WEIGHTS[1] + reported + pixels.MIN_WEIGHT) / 2
+    np.testing.assert_allclose(picker.weight.to_numpy()[:12], expected, atol=1.5)
+
+
+@pytest.mark.parametrize("shape", [(5000, 4), (33, 20)])
+def test_adam_matches_numpy_and_leaves_untouched_entries_alone(storage, shape):
+    rng = np.random.default_rng(0)
+    with storage.tree() as tree:
+        parameter = tree.field(ti.f32, *shape, grad=True)
+    optimiser = adam.Adam(storage, {"only": parameter})
+    value = rng.normal(size=shape).reshape(-1, 4)
+    mean, square = np.zeros((2, *value.shape))
+    fill(parameter, value.reshape(shape))
+    for step in range(1, 6):
+        touched = rng.random(len(value)) < 0.5
+        gradient = rng.normal(0, 1e-6, value.shape) * touched[:, None]
+        fill(parameter.grad, gradient.reshape(shape))
+        optimiser.step(0.1, step)
+        mean[touched] += (1 - adam.BETA_1) * (gradient - mean)[touched]
+        square[touched] += (1 - adam.BETA_2) * (gradient**2 - square)[touched]
+        size = np.sqrt(square / (1 - adam.BETA_2**step))
+        value[touched] -= 0.1 * mean[touched] / (1 - adam.BETA_1**step) / size[touched]
+        close(parameter.to_numpy().reshape(-1, 4), value, 1e-5)
+        assert not parameter.grad.to_numpy().any()

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import taichi as ti
+from reference import fill
+
+from taichi_nerf.errors import NerfError
+from taichi_nerf.runtime import backend
+from taichi_nerf.runtime.prefix_sum import PrefixSum
+from taichi_nerf.runtime.random import step_keys, uniform
+from taichi_nerf.runtime.storage import Storage
+
+
+@ti.kernel
+def draw(key: ti.u32, out: ti.types.ndarray()):
+    for index in range(out.shape[0]):
+        out[index] = uniform(key, index)
+
+
+def test_random_numbers_are_the_pcg_hash_on_every_device():
+    key, numbers = step_keys(3, 7, 1)[0], np.empty(20000, np.float32)
+    draw(key, numbers)
+    state = (np.arange(20000, dtype=np.uint32) + np.uint32(key)) * np.uint32(747796405)
+    state += np.uint32(2891336453)
+    word = ((state >> ((state >> 28) + 4)) ^ state) * np.uint32(277803737)
+    np.testing.assert_array_equal(numbers, (((word >> 22) ^ word) >> 8) / 2**24)
+    assert np.abs(np.histogram(numbers, 10, (0, 1))[0] - 2000).max() < 170
+
+
+def test_prefix_sums_match_cumsum_for_any_count(storage):
+    sums = PrefixSum(storage, 1000)
+    with storage.tree() as tree:
+        values = tree.field(ti.i32, 1000)
+
+    @ti.kernel
+    def scan(count: ti.i32):
+        sums.scan(values, count)
+
+    for count in (0, 1, 31, 32, 517, 1000):
+        numbers = np.random.default_rng(count).integers(0, 99, 1000)
+        fill(values, numbers)
+        scan(count)
+        assert sums.before.to_numpy()[: count + 1].tolist() == [0, *np.cumsum(numbers[:count])]
+
+
+def test_fields_made_after_others_were_freed_are_zero_and_separate():
+    for rows in (5, 5, 300, 5):
+        storage = Storage()
+        with storage.tree() as tree:
+            one, other = (tree.field(ti.f32, rows, 4, grad=True) for _ in range(2))
+        one.fill(1)
+        one.grad.fill(2)
+        assert [f.to_numpy().sum() for f in (one, other, other.grad)] == [4 * rows, 0, 0]
+        other.grad.fill(3)
+        storage.close()
+
+
+def test_the_back_end_cannot_change_under_living_models(arch):
+    with pytest.raises(NerfError, match="new Python process"):
+        backend.start("vulkan" if arch == "cpu" else "cpu")
