@@ -130,8 +130,8 @@ def main(options: Options) -> None:
         chair = train(options, options.data / "chair", "chair", "--seconds", long)
         row(f"Chair, {long} s", f"≥ {PAPER_CHAIR_PSNR - 0.5} dB", quality([chair]))
     if "long" in options.parts:  # last: a child's peak memory starts from this process's
-        seconds = frame_seconds(options.out / "long-0", lego, options.arch)
-        row("One 800×800 Lego frame", "≤ 0.6 s", f"{seconds:.2f} s")
+        frame = frame_seconds(options.out / "long-0", lego, options.arch)
+        row("One 800×800 Lego frame", "≤ 0.6 s", f"{frame:.2f} s")
 
 
 if __name__ == "__main__":

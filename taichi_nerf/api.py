@@ -96,7 +96,7 @@ def evaluate(model: Model, views: Sequence[View]) -> Scores:
 
 
 def save_run(model: Model, folder: str | Path, overwrite: bool = False) -> None:
-    """Save a model, without the optimiser's state, where `open_run` and the commands can read it."""
+    """Save a model, without the optimiser's state, for `open_run` and the commands to read."""
     run = RunFolder(folder)
     with run.claimed(existing_ok=overwrite):
         write_checkpoint(run.checkpoint, model)

@@ -1,7 +1,7 @@
 """What all commands share: their options' style, and how they end."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from shlex import quote
@@ -18,7 +18,7 @@ BAD_INPUT, INTERRUPTED = 2, 130  # exit statuses
 
 
 def parse(
-    kind: Callable[..., Options],
+    kind: type[Options],
     name: str,
     arguments: Sequence[str] | None,
     default: Options | None = None,

@@ -45,9 +45,7 @@ def evaluate(options: Options) -> None:
             )
         capture = api.load_capture(scene, model.origin.downscale)
         arch = api.use_device()
-        say(
-            f"Scoring {len(capture.held_out)} views on {arch}. The first waits for kernels to compile."
-        )
+        say(f"Scoring {len(capture.held_out)} views on {arch}, after compiling kernels.")
         scores = score_run(run, model, capture.held_out)
 
         training = {"wall_seconds": None, "arch": arch}  # all that an interrupted run can tell

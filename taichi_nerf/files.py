@@ -17,7 +17,8 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise NerfError(
-            f"Cannot write {path}: {error.strerror or error}. Free some space, or choose another --out."
+            f"Cannot write {path}: {error.strerror or error}. "
+            "Make room there, or choose another --out."
         ) from None
 
 

@@ -51,9 +51,7 @@ def render(options: Options) -> None:
             except NerfError as error:
                 raise NerfError(f"--size: {error}.") from None
         prepare_folder(options.out, options.overwrite)
-        say(
-            f"Rendering {len(cameras)} frames on {api.use_device()}. The first waits for kernels to compile."
-        )
+        say(f"Rendering {len(cameras)} frames on {api.use_device()}, after compiling kernels.")
         write_frames(options.out, model, cameras, options.depth)
     say(f"Saved {len(cameras)} frames in {options.out}.")
 

@@ -127,21 +127,15 @@ def train(options: Options) -> None:
     run = RunFolder(options.out)
     with ExitStack() as cleanup:
         cleanup.enter_context(run.claimed(existing_ok=options.resume or options.overwrite))
-        resume = (
-            read_checkpoint(run.checkpoint) if options.resume and run.checkpoint.exists() else None
-        )
+        resuming = options.resume and run.checkpoint.exists()
+        resume = read_checkpoint(run.checkpoint) if resuming else None
         arch = api.use_device(options.arch)
         budget = choose_budget(Budget.given(options.seconds, options.steps), capture, resume)
-        width, height = capture.train[0].camera.size
-        say(
-            f"Training for {budget} on {arch}, from {len(capture.train)} photos of {width}x{height}."
-        )
+        say(f"Training for {budget} on {arch}, from {capture}.")
         for note in capture.notes:
             say(note)
         if resume:
-            say(
-                f"Resuming {run.path} after {resume.steps:,} steps and {resume.train_seconds:.0f} s."
-            )
+            say(f"Resuming {run.path} at step {resume.steps:,}, {resume.train_seconds:.0f} s in.")
         elif options.resume:
             say(f"{run.path} has no checkpoint to resume, so training starts afresh.")
 
@@ -156,9 +150,8 @@ def train(options: Options) -> None:
             with TrainingBar(budget) as bar:
                 run_training(trainer, run, bar.show)
         except KeyboardInterrupt:
-            say(
-                f"Stopped and saved. To go on: {command_line('train', '--resume', '--out', run.path)}"
-            )
+            again = command_line("train", "--resume", "--out", run.path)
+            say(f"Stopped and saved. To go on: {again}")
             raise
 
         scores = score_run(run, trainer.model, scored)

@@ -1,4 +1,4 @@
-"""Scenes as people really save them: the same result as a clean one, or a message with the cause."""
+"""Scenes as people save them: the same result as a clean one, or a message with the cause."""
 
 import json
 import math

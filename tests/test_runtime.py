@@ -8,6 +8,7 @@ from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.prefix_sum import PrefixSum
 from taichi_nerf.runtime.random import step_keys, uniform
 from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.runtime.transfer import clear, download, upload
 
 
 @ti.kernel
@@ -52,6 +53,16 @@ def test_fields_made_after_others_were_freed_are_zero_and_separate():
         assert [f.to_numpy().sum() for f in (one, other, other.grad)] == [4 * rows, 0, 0]
         other.grad.fill(3)
         storage.close()
+
+
+def test_fields_too_large_for_one_vulkan_launch_are_copied_and_cleared(storage):
+    with storage.tree() as tree:
+        field = tree.field(ti.f32, 2**20 + 1, 8)
+    values = np.random.default_rng(0).random(field.shape, np.float32)
+    upload(field, values)
+    np.testing.assert_array_equal(download(field), values)
+    clear(field)
+    assert not download(field).any()
 
 
 def test_the_back_end_cannot_change_under_living_models(arch):

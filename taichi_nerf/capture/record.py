@@ -1,6 +1,7 @@
 """The record that every reader returns."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -40,12 +41,15 @@ class Capture:
                 f"Training takes from 2 to {MAX_VIEWS:,}; 30 or more give good results."
             )
 
+    def __str__(self) -> str:
+        return f"{len(self.train)} photos of {describe_sizes(v.camera.size for v in self.train)}"
+
     @property
     def pixels(self) -> int:
         return sum(view.camera.size[0] * view.camera.size[1] for view in self.train)
 
     def downscaled(self, factor: float) -> "Capture":
-        if not factor >= 1:
+        if not 1 <= factor < math.inf:
             raise NerfError(f"--downscale is {factor}; it must be 1 or more.")
 
         def smaller(views: Sequence[View]) -> tuple[View, ...]:
@@ -57,6 +61,12 @@ class Capture:
             held_out=smaller(self.held_out),
             downscale=self.downscale * factor,
         )
+
+
+def describe_sizes(sizes: Iterable[tuple[int, int]]) -> str:
+    distinct = sorted(set(sizes), key=math.prod)
+    smallest, largest = (f"{width}x{height}" for width, height in (distinct[0], distinct[-1]))
+    return smallest if len(distinct) == 1 else f"{smallest} to {largest}"
 
 
 def split(views: Sequence[View], every: int) -> tuple[tuple[View, ...], tuple[View, ...]]:

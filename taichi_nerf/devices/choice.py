@@ -66,7 +66,7 @@ def find_device(arch: str) -> str | None:
     """The name of the device on which `arch` runs a kernel, if it does."""
     if not any(_loads(library) for library in DRIVERS[arch]):
         return None
-    output = _in_child("probe", arch, PROBE_TIMEOUT)
+    output = _in_child("probe", [arch], PROBE_TIMEOUT)
     if output is None:
         return None
     # Only Taichi's log tells which Vulkan device it took.
@@ -74,8 +74,8 @@ def find_device(arch: str) -> str | None:
     return named[1] if named else arch
 
 
-def run_trial(arch: str) -> Trial | None:
-    output = _in_child("trial", arch, TRIAL_TIMEOUT)
+def run_trial(arch: str, batch: int = 2**15) -> Trial | None:
+    output = _in_child("trial", [arch, str(batch)], TRIAL_TIMEOUT)
     result = re.search(r"^trial: (.*)$", output or "", re.MULTILINE)
     return Trial(*json.loads(result[1])) if result else None
 
@@ -108,9 +108,9 @@ def _loads(library: str) -> bool:
     return False
 
 
-def _in_child(module: str, arch: str, timeout: float) -> str | None:
+def _in_child(module: str, arguments: list[str], timeout: float) -> str | None:
     """What a module of this package prints, or None if it fails."""
-    command = [sys.executable, "-m", f"{__package__}.{module}", arch]
+    command = [sys.executable, "-m", f"{__package__}.{module}", *arguments]
     root = Path(taichi_nerf.__file__).parents[1]  # finds the package even if it is not installed
     try:
         return subprocess.check_output(

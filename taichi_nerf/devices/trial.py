@@ -1,4 +1,4 @@
-"""Run as a child process: trains briefly on the back end named as its argument, and reports."""
+"""Run as a child process: given a back end and a batch size, trains briefly and reports."""
 
 import json
 import sys
@@ -13,6 +13,7 @@ from taichi_nerf.runtime import backend
 from taichi_nerf.training.budget import Budget
 from taichi_nerf.training.trainer import Trainer
 
+STEPS = 96
 SIZE, VIEWS, DISTANCE = 96, 32, 4.0
 
 
@@ -35,10 +36,10 @@ def striped_ball() -> Capture:
     return capture_from_arrays(images, poses, focal)
 
 
-def trial(batch: int = 2**15, steps: int = 96) -> tuple[float, float]:
+def trial(batch: int) -> tuple[float, float]:
     """The PSNR of the held-out views, and the seconds that the steps took."""
     capture = striped_ball()
-    with Trainer(capture, FastSettings(batch=batch), Budget(steps=steps)) as trainer, trainer.model:
+    with Trainer(capture, FastSettings(batch=batch), Budget(steps=STEPS)) as trainer, trainer.model:
         first = last = trainer.advance()
         while not trainer.done:
             last = trainer.advance()
@@ -48,4 +49,4 @@ def trial(batch: int = 2**15, steps: int = 96) -> tuple[float, float]:
 
 if __name__ == "__main__":
     backend.start(sys.argv[1])
-    print("\ntrial:", json.dumps(trial()))
+    print("\ntrial:", json.dumps(trial(int(sys.argv[2]))))

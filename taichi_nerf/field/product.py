@@ -19,7 +19,7 @@ def product(a: Static, b: Static, corner: IVec2, span: IVec2, shape: Static, fli
     for k in range(span[0], span[1]):
         left = ti.Vector([a[k, i + r] if ti.static(flip) else a[i + r, k] for r in range(rows)])
         right = load_row(b, k, j, columns)
-        # An outer product, spelled as one elementwise product so that it stays one vector operation.
+        # An outer product, spelled elementwise so that it stays one vector operation.
         patch += ti.Matrix([[left[r]] * columns for r in range(rows)]) * repeat_row(right, rows)
     return patch
 

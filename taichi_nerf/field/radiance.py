@@ -18,6 +18,7 @@ from taichi_nerf.field.mlp_gpu import GpuPasses
 from taichi_nerf.field.product import load_row, store_row
 from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.runtime.transfer import upload
 from taichi_nerf.runtime.types import Patch, Vec3, Vec4
 from taichi_nerf.sampling.samples import Samples
 
@@ -57,12 +58,12 @@ class RadianceField:
 
     def randomise(self, rng: np.random.Generator, density: float) -> None:
         """Start as a grey fog of about this density."""
-        self.grid.table.from_numpy(self.grid.random_table(rng))
+        upload(self.grid.table, self.grid.random_table(rng))
         for layer in self.density_net.layers + self.colour_net.layers:
             weights = layer.random_weights(rng)
             if layer is self.density_net.layers[-1]:
                 weights[-1, 0] = np.log(density)
-            layer.weights.from_numpy(weights)
+            upload(layer.weights, weights)
 
     @ti.func
     def density(self, features: Patch) -> ti.f32:

@@ -18,10 +18,11 @@ GPU_BATCH = 2**17
 
 def resolve(settings: FastSettings, photos: Photos) -> FastSettings:
     """Fill in every setting that was left as None."""
-    settings = replace(settings, bounds=settings.bounds or tuple(find_bounds(photos).flat))
-    detail = _pixels_across(photos, SceneSpace.around(settings.bounds))
+    bounds = settings.bounds or tuple(find_bounds(photos).flat)
+    detail = _pixels_across(photos, SceneSpace.around(bounds))
     return replace(
         settings,
+        bounds=bounds,
         batch=settings.batch or _batch(),
         finest=settings.finest or int(np.clip(0.9 * detail, 64, 2048)),
         strata=settings.strata or int(np.clip(0.55 * detail, 64, 1024)),

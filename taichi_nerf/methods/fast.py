@@ -10,6 +10,7 @@ from taichi_nerf.methods.settings import FastSettings
 from taichi_nerf.rays.photos import Photos
 from taichi_nerf.rays.space import Rays, SceneSpace
 from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.runtime.transfer import download, upload
 from taichi_nerf.sampling.hull import carve
 from taichi_nerf.sampling.occupancy import Occupancy
 from taichi_nerf.sampling.samples import Samples
@@ -32,7 +33,7 @@ class FastScene:
 
     def __init__(self, storage: Storage, settings: FastSettings) -> None:
         assert settings.bounds and settings.finest and settings.strata
-        self.settings, self._strata = settings, settings.strata
+        self.settings, self._bounds, self._strata = settings, settings.bounds, settings.strata
         self.space = SceneSpace.around(settings.bounds)
         grid = HashGrid(storage, settings.levels, settings.features, 2**settings.table_bits)
         grid.set_resolutions(settings.coarsest, settings.finest)
@@ -46,7 +47,7 @@ class FastScene:
         fog = FOG_WITH_ALPHA if photos.have_alpha else FOG_WITHOUT_ALPHA
         self.field.randomise(np.random.default_rng(seed), fog)
         resolution = self.occupancy.resolution
-        low, high = self.space.from_input(np.reshape(self.settings.bounds, (2, 3))) * resolution
+        low, high = self.space.from_input(np.reshape(self._bounds, (2, 3))) * resolution
         possible = np.zeros((resolution,) * 3, bool)
         possible[tuple(map(slice, low.clip(0).astype(int), np.ceil(high).astype(int)))] = True
         if self.settings.carve and photos.have_alpha:
@@ -60,8 +61,8 @@ class FastScene:
         return 1 / (first + (self._strata - first) * refined)
 
     def state(self) -> dict[str, np.ndarray]:
-        arrays = {name: field.to_numpy() for name, field in self.field.parameters().items()}
-        return arrays | {"occupancy": self.occupancy.life.to_numpy().astype(np.int8)}
+        arrays = {name: download(field) for name, field in self.field.parameters().items()}
+        return arrays | {"occupancy": download(self.occupancy.life).astype(np.int8)}
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         fields = self.field.parameters() | {"occupancy": self.occupancy.life}
@@ -69,7 +70,7 @@ class FastScene:
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         for name, field in self.field.parameters().items():
-            field.from_numpy(state[name])
+            upload(field, state[name])
         self.occupancy.restore(state["occupancy"])
 
 
@@ -77,11 +78,11 @@ class FastPipeline:
     """A training step's way from `rays` to `compositor.pixel`, and back to the gradients."""
 
     def __init__(self, storage: Storage, scene: FastScene) -> None:
-        self.scene, batch = scene, scene.settings.batch
-        assert batch
-        self.rays = Rays(storage, batch // 2)
+        assert scene.settings.batch
+        self.scene, self.batch = scene, scene.settings.batch
+        self.rays = Rays(storage, self.batch // 2)
         # The samples of a batch are not known before it is marched; leave room for a surprise.
-        self.samples = Samples(storage, self.rays, batch * 5 // 4)
+        self.samples = Samples(storage, self.rays, self.batch * 5 // 4)
         self._marcher = Marcher(storage, scene.field, scene.occupancy, self.samples)
         self._passes = FieldPasses(storage, scene.field, self.samples)
         self.compositor = Compositor(storage, self.samples)

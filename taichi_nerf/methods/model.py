@@ -112,12 +112,11 @@ class Model:
             profile[..., 0] /= lengths[:, None]
             along = RaySamples(*np.moveaxis(profile.reshape(*shape, *profile.shape[1:]), -1, 0))
         traced.distance[:] /= lengths
-        return RayColours(
-            traced.colour.reshape(*shape, 3), *(array.reshape(shape) for array in traced[1:]), along
-        )
+        opacity, distance, count = (array.reshape(shape) for array in traced[1:])
+        return RayColours(traced.colour.reshape(*shape, 3), opacity, distance, count, along)
 
     def query(self, points: ArrayLike, directions: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """Density, per unit of length, and colour, for rays that pass `points` along `directions`."""
+        """Density, per unit of length, and colour, for rays through `points` in `directions`."""
         shape, points, vectors = self._in_scene_space(points, directions)
         vectors = _unit(vectors)
         density, colour = np.empty(len(points), np.float32), np.empty_like(points)

@@ -8,7 +8,7 @@ import numpy as np
 from skimage.metrics import structural_similarity
 
 from taichi_nerf.capture.images import on_white
-from taichi_nerf.capture.record import View
+from taichi_nerf.capture.record import View, describe_sizes
 from taichi_nerf.methods.model import Model
 
 SSIM_WINDOW = 11
@@ -36,7 +36,7 @@ class Scores:
         return float(np.mean(values)) if values else None
 
     def __str__(self) -> str:
-        sizes = " and ".join(f"{w}x{h}" for w, h in sorted({view.size for view in self.views}))
+        sizes = describe_sizes(view.size for view in self.views)
         ssim = "" if self.ssim is None else f", SSIM {self.ssim:.3f}"
         return f"PSNR {self.psnr:.2f} dB{ssim} on {len(self.views)} held-out views of {sizes}"
 

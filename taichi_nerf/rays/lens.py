@@ -12,7 +12,7 @@ import taichi as ti
 
 from taichi_nerf.capture.camera import Camera
 from taichi_nerf.rays.space import Ray, SceneSpace
-from taichi_nerf.runtime.types import Array, Mat3, Vec2, Vec3, Vec4
+from taichi_nerf.runtime.types import Array, Mat3, Vec2, Vec3, Vec4, struct
 
 NEWTON_STEPS = 8
 
@@ -35,7 +35,7 @@ def pack_cameras(cameras: Sequence[Camera], space: SceneSpace) -> np.ndarray:
     return np.array(rows, np.float32)
 
 
-@ti.dataclass
+@struct
 class Lens:
     rotation: Mat3
     position: Vec3

@@ -11,7 +11,7 @@ import taichi as ti
 from numpy.typing import ArrayLike
 
 from taichi_nerf.runtime.storage import Storage
-from taichi_nerf.runtime.types import Vec2, Vec3
+from taichi_nerf.runtime.types import Vec2, Vec3, struct
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class SceneSpace:
         return (np.asarray(points, float) - 0.5) * self.side + self.centre
 
 
-@ti.dataclass
+@struct
 class Ray:
     origin: Vec3
     direction: Vec3

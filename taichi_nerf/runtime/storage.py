@@ -9,6 +9,7 @@ from typing import Any
 import taichi as ti
 
 from taichi_nerf.runtime import backend
+from taichi_nerf.runtime.transfer import clear
 
 Layout = tuple[Any, tuple[int, ...], int, bool]  # element type, shape, vector length, has gradient
 
@@ -48,12 +49,12 @@ class Tree:
         node.place(field)
 
     def allocate(self) -> None:
-        # Taichi packs fields end to end. Those that fill whole cache lines go first, to stay aligned.
+        # Taichi packs fields end to end. Those of whole cache lines go first, to stay aligned.
         for field, shape in sorted(self._new, key=lambda new: -math.gcd(math.prod(new[1]), 16)):
             self._place(field, shape)
         self._memory = self._builder.finalize(raise_warning=False)
         for field in self._reused:
-            field.fill(0)
+            clear(field)
 
     def release(self) -> None:
         if backend.current().arch in ("cpu", "cuda"):

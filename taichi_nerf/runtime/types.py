@@ -1,8 +1,13 @@
 """Names for the types that kernels take, so that both Taichi and mypy can read them."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import taichi as ti
+
+if TYPE_CHECKING:
+    from dataclasses import dataclass as struct
+else:
+    struct = ti.dataclass
 
 Static: Any = ti.template()  # a field, a shared array, an object or a constant: fixed when compiled
 Patch: Any = ti.template()  # a vector or matrix in registers, of a size fixed when compiled

@@ -50,11 +50,11 @@ def _with_limbs(core: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """The core and the less-seen cells attached to it, as far as those are walled in by carving.
 
     Following a limb keeps the uncarved border small. Leaking into unchecked space makes it soar.
-    The test is lenient: a box that is too large costs a little speed, but a small one cuts the scene.
+    The test is lenient: too large a box costs a little speed, but too small a one cuts the scene.
     """
 
     def open_border(cells: np.ndarray) -> int:
-        return np.count_nonzero(seen[ndimage.binary_dilation(cells) & ~cells])
+        return int(np.count_nonzero(seen[ndimage.binary_dilation(cells) & ~cells]))
 
     for share in GLIMPSED:
         grown = ndimage.binary_propagation(core, mask=seen >= share * seen.max())

@@ -13,6 +13,7 @@ import taichi as ti
 
 from taichi_nerf.rays.space import Ray
 from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.runtime.transfer import upload
 from taichi_nerf.runtime.types import IVec3, Static, Vec3
 
 CARVED = -1
@@ -38,7 +39,7 @@ class Occupancy:
         self.restore(np.where(by_brick, np.int8(FIRST_LIFE), np.int8(CARVED)).reshape(-1, 64))
 
     def restore(self, life: np.ndarray) -> None:
-        self.life.from_numpy(life.astype(np.int32))
+        upload(self.life, life)
         self.summarise()
 
     @ti.func

@@ -15,14 +15,15 @@ from taichi_nerf.runtime.types import Static, Vec4
 
 BETA_1, BETA_2 = 0.85, 0.97  # short memories: an entry is touched seldom, and the scene moves on
 EPSILON = 1e-15  # the gradients of faint entries are tiny, and should still count
+CPU_RUN = 4096  # entries to an iteration, which as a function call costs more than skipping one
+MAX_GPU_THREADS = 2**22  # well within Vulkan's 65,535 blocks
 
 
 @ti.data_oriented
 class Adam:
     def __init__(self, storage: Storage, parameters: dict[str, ti.Field]) -> None:
         """Each parameter is a 2-D field with a gradient, and a multiple of 4 wide."""
-        # On a CPU a loop iteration is a function call, which costs more than skipping an entry.
-        self._run = 1 if backend.current().is_gpu else 1024
+        self._on_gpu = backend.current().is_gpu
         with storage.tree() as tree:
             # An entry's 4 means and 4 mean squares share a cache line.
             self.moments = {
@@ -39,10 +40,11 @@ class Adam:
     def _update(self, rate: ti.f32):
         for parameter, moments in ti.static(self._pairs):
             entries = ti.static(moments.shape[0])
-            if ti.static(self._run > 1):
-                ti.loop_config(block_dim=4, serialize=entries <= 4 * self._run)
-            for run in range((entries + self._run - 1) // self._run):
-                for entry in range(run * self._run, ti.min((run + 1) * self._run, entries)):
+            length = ti.static(1 + entries // MAX_GPU_THREADS if self._on_gpu else CPU_RUN)
+            if ti.static(not self._on_gpu):
+                ti.loop_config(block_dim=1, serialize=entries <= length)
+            for run in range((entries + length - 1) // length):
+                for entry in range(run * length, ti.min((run + 1) * length, entries)):
                     _update_entry(parameter, moments, entry, rate)
 
 

@@ -51,7 +51,8 @@ class RunFolder:
                 lock.acquire()
             except Timeout:
                 raise NerfError(
-                    f"Another process is training in {self.path}. Wait for it, or choose another --out."
+                    f"Another process is training in {self.path}. "
+                    "Wait for it, or choose another --out."
                 ) from None
         try:
             if self._files() and not existing_ok:

@@ -19,6 +19,7 @@ from taichi_nerf.methods.settings import STRUCTURAL, FastSettings, check_number,
 from taichi_nerf.rays.photos import Photos
 from taichi_nerf.runtime.random import step_keys
 from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.runtime.transfer import download, upload
 from taichi_nerf.training.adam import Adam
 from taichi_nerf.training.budget import Budget, rate_factor
 from taichi_nerf.training.checkpoint import Checkpoint, diverged, write_checkpoint
@@ -102,7 +103,7 @@ class Trainer:
     def _restore(self, checkpoint: Checkpoint) -> None:
         arrays = checkpoint.arrays({name: field.shape for name, field in self._state.items()})
         for name, field in self._state.items():
-            field.from_numpy(arrays[name])
+            upload(field, arrays[name])
 
     @property
     def share_used(self) -> float:
@@ -113,7 +114,7 @@ class Trainer:
         return self.share_used >= 1 and self.model.steps > 0
 
     def step(self) -> None:
-        """One update of the model. It reads nothing from the device, so a GPU is never waited for."""
+        """One update of the model. It reads nothing from the device, so it never waits for one."""
         self._require_open()
         model, settings = self.model, self.model.settings
         pixel_key, background_key, sample_key, probe_key = step_keys(self.seed, model.steps, 4)
@@ -121,7 +122,7 @@ class Trainer:
         with self._on_the_clock():
             if model.steps % REWEIGH_EVERY == 0 or not self._compiled:
                 self._picker.reweigh()
-            self._picker.draw(pixel_key, settings.batch)
+            self._picker.draw(pixel_key, self.pipeline.batch)
             self._loss.choose_backgrounds(background_key, model.origin.background, self._randomness)
             self.pipeline.forward(sample_key, model.steps)
             self._loss.differentiate(settings.huber)
@@ -143,7 +144,7 @@ class Trainer:
         error = self._loss.read_mean_squared_error()
         weights = self.model.scene.field.network_weights().values()
         # The activations' clamps can hide a NaN from the loss.
-        if not math.isfinite(error) or not all(np.isfinite(w.to_numpy()).all() for w in weights):
+        if not math.isfinite(error) or not all(np.isfinite(download(w)).all() for w in weights):
             raise diverged(self.model)
         return Progress(
             steps=self.model.steps,
@@ -157,7 +158,7 @@ class Trainer:
 
     def save(self, path: Path) -> None:
         self._require_open()
-        state = {name: field.to_numpy() for name, field in self._state.items()}
+        state = {name: download(field) for name, field in self._state.items()}
         write_checkpoint(path, self.model, self.seed, self.budget, state)
 
     def close(self) -> None:
