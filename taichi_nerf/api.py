@@ -69,15 +69,13 @@ def train(
     checkpoints, settings and the log go to that folder, and `resume` continues the run there.
     """
     budget = Budget.given(seconds, steps)
-    if resume and (out is None or overwrite):
-        raise NerfError("Resuming needs a run folder as `out`, and cannot go with overwriting it.")
+    if resume and out is None:
+        raise NerfError("Resuming needs the run's folder as `out`.")
     run = None if out is None else RunFolder(out)
     with ExitStack() as cleanup:
         checkpoint = None
-        if run:
-            cleanup.enter_context(run.claimed(existing_ok=resume or overwrite))
-            if resume and run.checkpoint.exists():
-                checkpoint = read_checkpoint(run.checkpoint)
+        if run and cleanup.enter_context(run.claimed(resume, overwrite)):
+            checkpoint = read_checkpoint(run.checkpoint)
         use_device(arch)
         trainer = cleanup.enter_context(Trainer(capture, settings, budget, seed, checkpoint))
         try:
@@ -98,7 +96,7 @@ def evaluate(model: Model, views: Sequence[View]) -> Scores:
 def save_run(model: Model, folder: str | Path, overwrite: bool = False) -> None:
     """Save a model, without the optimiser's state, for `open_run` and the commands to read."""
     run = RunFolder(folder)
-    with run.claimed(existing_ok=overwrite):
+    with run.claimed(overwrite=overwrite):
         write_checkpoint(run.checkpoint, model)
         run.keep_only_checkpoint()
 

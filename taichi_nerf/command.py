@@ -1,5 +1,7 @@
 """What all commands share: their options' style, and how they end."""
 
+import io
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,21 +26,26 @@ def parse(
     default: Options | None = None,
 ) -> Options:
     """Flat flags, in any order, from a dataclass's fields and their docstrings."""
-    return tyro.cli(
+    options = tyro.cli(
         kind,
         prog=f"taichi-nerf {name}",
         args=arguments,
         default=default or tyro.MISSING_NONPROP,
         config=[tyro.conf.OmitArgPrefixes],
     )
+    # Not every shell expands ~, and none does in --out=~/run.
+    paths = {name: value for name, value in vars(options).items() if isinstance(value, Path)}
+    return kind(**vars(options) | {name: Path(os.path.expanduser(p)) for name, p in paths.items()})
 
 
 @contextmanager
 def clean_exit() -> Iterator[None]:
     """End with a message instead of a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a path may not fit its encoding
     try:
         yield
-    except NerfError as error:
+    except (NerfError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)
     except KeyboardInterrupt:

@@ -40,19 +40,23 @@ def evaluate(options: Options) -> None:
     with api.open_run(run.path, options.arch) as model:
         scene = options.scene or model.origin.folder
         if scene is None or not (options.scene or scene.exists()):
-            raise NerfError(
-                f"The scene of {run.path} is not at {scene}. Give its folder as --scene."
-            )
+            where = f"is no longer at {scene}" if scene else "was given as arrays"
+            raise NerfError(f"The scene of {run.path} {where}. Give its folder as --scene.")
         capture = api.load_capture(scene, model.origin.downscale)
+        if model.origin.folder and not model.origin.is_of(capture):
+            raise NerfError(
+                f"{run.path} was not trained on the cameras of {scene}. "
+                "Give its own scene as --scene."
+            )
         arch = api.use_device()
         say(f"Scoring {len(capture.held_out)} views on {arch}, after compiling kernels.")
         scores = score_run(run, model, capture.held_out)
 
-        training = {"wall_seconds": None, "arch": arch}  # all that an interrupted run can tell
+        wall_seconds = model.wall_seconds  # an interrupted run has no metrics yet
         with suppress(NerfError, KeyError):
             earlier = read_json(run.metrics)
-            training = {key: earlier[key] for key in training}
-        write_metrics(run, model, scores, **training)
+            wall_seconds, arch = earlier["wall_seconds"], earlier["arch"]
+        write_metrics(run, model, scores, wall_seconds, arch)
     say(f"{scores}. Saved in {run.metrics}.")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -32,10 +33,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-            partial.replace(path)
+            _replace(partial, path)
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def _replace(partial: Path, path: Path) -> None:
+    for _ in range(20):  # Windows refuses while another program is reading the old file
+        with suppress(PermissionError):
+            return os.replace(partial, path)
+        time.sleep(0.25)
+    os.replace(partial, path)
 
 
 def write_json(path: Path, document: dict[str, Any]) -> None:

@@ -26,7 +26,7 @@ class Options:
     size: tuple[int, int] | None = None
     """Width and height; by default the JSON's, or else the training photos'."""
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Replace frames that are already in --out."""
+    """Delete the frames that are already in --out."""
     arch: Arch = "auto"
     """The back end."""
 
@@ -44,7 +44,7 @@ def render(options: Options) -> None:
 
     with api.open_run(options.run, options.arch) as model:
         like = model.origin.cameras[0]
-        cameras = read_cameras(options.cameras, like, model.origin.downscale)
+        cameras = read_cameras(options.cameras, like, model.origin.full_size)
         if options.size:
             try:
                 cameras = [camera.reframed(*options.size) for camera in cameras]

@@ -43,7 +43,7 @@ class Options:
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
     """Replace the run that is in --out."""
     config: Path | None = None
-    """A run's settings.json, to take the defaults of all these options from."""
+    """A run's settings.json, to replay. Flags override it."""
     scored_views: int = 25
     """Score at most this many held-out views; `evaluate` scores them all."""
     settings: FastSettings = field(default_factory=FastSettings)
@@ -57,8 +57,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def read_options(arguments: Sequence[str] | None) -> Options:
     """The flags, over the --config file, over what the run that is resumed was trained with."""
     given = parse(Options, "train", arguments)
-    if given.resume and given.overwrite:
-        raise NerfError("--resume keeps a run and --overwrite replaces it. Give only one.")
     configured = _from_file(given.config, Options()) if given.config else Options()
     out, scene = given.out, given.scene or configured.scene
     if out is None and scene:
@@ -66,11 +64,25 @@ def read_options(arguments: Sequence[str] | None) -> Options:
     defaults = Options()
     if given.resume and out and RunFolder(out).checkpoint.exists():
         defaults = _from_checkpoint(RunFolder(out).checkpoint)
+    elif given.resume and out and not scene:
+        raise NerfError(f"{out} has no checkpoint to resume. Check --out, or also give a scene.")
     if given.config:
-        defaults = _from_file(given.config, defaults)
+        unconfigured, defaults = defaults, _from_file(given.config, defaults)
+        wanted = parse(Options, "train", arguments, defaults)
+        stale = {name: getattr(unconfigured.settings, name) for name in _stale(configured, wanted)}
+        defaults = replace(defaults, settings=replace(defaults.settings, **stale))
     if Budget.given(given.seconds, given.steps):
         defaults = replace(defaults, seconds=None, steps=None)
     return replace(parse(Options, "train", arguments, defaults), out=out)
+
+
+def _stale(configured: Options, wanted: Options) -> tuple[str, ...]:
+    """The settings in a run's file that were derived from other photos than those now wanted."""
+    if configured.scene is None or wanted.scene is None:
+        return ()
+    if configured.scene.resolve() != wanted.scene.resolve():
+        return ("bounds", "finest", "strata")
+    return ("finest", "strata") if configured.downscale != wanted.downscale else ()
 
 
 def _from_checkpoint(path: Path) -> Options:
@@ -126,8 +138,7 @@ def train(options: Options) -> None:
     scored = spread(capture.held_out, options.scored_views)
     run = RunFolder(options.out)
     with ExitStack() as cleanup:
-        cleanup.enter_context(run.claimed(existing_ok=options.resume or options.overwrite))
-        resuming = options.resume and run.checkpoint.exists()
+        resuming = cleanup.enter_context(run.claimed(options.resume, options.overwrite))
         resume = read_checkpoint(run.checkpoint) if resuming else None
         arch = api.use_device(options.arch)
         budget = choose_budget(Budget.given(options.seconds, options.steps), capture, resume)
@@ -150,13 +161,14 @@ def train(options: Options) -> None:
             with TrainingBar(budget) as bar:
                 run_training(trainer, run, bar.show)
         except KeyboardInterrupt:
-            again = command_line("train", "--resume", "--out", run.path)
-            say(f"Stopped and saved. To go on: {again}")
+            if bar.has_started:
+                again = command_line("train", "--resume", "--out", run.path)
+                say(f"Stopped and saved. To go on: {again}")
             raise
 
         scores = score_run(run, trainer.model, scored)
-        wall_seconds = round(time.monotonic() - started, 3)
-        write_metrics(run, trainer.model, scores, wall_seconds=wall_seconds, arch=arch)
+        wall_seconds = time.monotonic() - started + (resume.wall_seconds if resume else 0)
+        write_metrics(run, trainer.model, scores, wall_seconds, arch)
 
     cameras = held_out_file(options.scene)
     following = command_line("render", run.path, "--cameras", cameras, "--out", run.path / "frames")

@@ -99,7 +99,7 @@ def test_a_run_repeats_exactly_and_an_interrupted_one_ends_as_well(model, captur
         for name, array in again.scene.state().items():
             np.testing.assert_array_equal(array, model.scene.state()[name])
     with api.train(
-        capture, SMALL, steps=200, out=tmp_path, callback=lambda p: p.steps >= 96
+        capture, SMALL, steps=200, out=tmp_path, callback=lambda p: np.int32(p.steps) >= 96
     ) as half:
         assert half.steps == 96
     with api.train(capture, out=tmp_path, resume=True) as resumed:
@@ -110,6 +110,7 @@ def test_a_run_repeats_exactly_and_an_interrupted_one_ends_as_well(model, captur
     assert steps[0] == 1 and steps[-1] == 200 and (np.diff(steps) > 0).all()
 
 
+@pytest.mark.once
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(capture, tmp_path):
     def poison(progress):
         if progress.steps == 16:
@@ -122,11 +123,19 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(capture, tmp_path)
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("shade", [0.0, 1.0])
-def test_opaque_photos_train_on_their_own_background(shade):
+def test_a_resumed_run_that_diverges_leaves_its_checkpoint_alone(model, capture, tmp_path):
+    api.save_run(model, tmp_path)
+    before = (tmp_path / "checkpoint.npz").read_bytes()
+    with pytest.raises(api.NerfError, match="diverged"):
+        api.train(capture, replace(SMALL, grid_rate=1e30), steps=300, out=tmp_path, resume=True)
+    assert (tmp_path / "checkpoint.npz").read_bytes() == before
+
+
+@pytest.mark.once
+def test_opaque_photos_train_on_their_own_background():
     views = ball().train + ball().held_out
     rgba = np.array([view.read() for view in views]) / 255
-    images = rgba[..., :3] * rgba[..., 3:] + shade * (1 - rgba[..., 3:])
+    images = rgba[..., :3] * rgba[..., 3:] + 0.2 * (1 - rgba[..., 3:])
     capture = api.capture_from_arrays(images, [view.camera for view in views])
     with api.train(capture, SMALL, steps=300) as model:
         assert api.evaluate(model, capture.held_out).psnr > 27

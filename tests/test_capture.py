@@ -109,6 +109,14 @@ def test_a_missing_photo_is_skipped_and_not_replaced_by_its_namesake(scene):
     assert "Skipped 1 frames" in capture.notes[0]
 
 
+def test_a_training_photo_never_stands_in_for_a_missing_test_photo(scene):
+    shutil.rmtree(scene / "test")
+    for photo in (scene / "train").iterdir():
+        photo.rename(scene / photo.name)
+    capture = api.load_capture(scene)
+    assert not {view.source for view in capture.train} & {view.source for view in capture.held_out}
+
+
 def test_without_test_views_every_eighth_photo_is_held_out(scene):
     (scene / "transforms_test.json").unlink()
     capture = api.load_capture(scene, downscale=2)
@@ -118,11 +126,12 @@ def test_without_test_views_every_eighth_photo_is_held_out(scene):
     assert capture.train[0].camera.focal == pytest.approx((33.6, 33.6))
 
 
-@pytest.mark.parametrize("mode", ["L", "LA", "P", "RGB", "CMYK", "I;16"])
+@pytest.mark.parametrize("mode", ["L", "LA", "P", "RGB", "CMYK", "I;16", "F"])
 def test_every_kind_of_image_becomes_rgba(tmp_path, mode):
     grey = Image.new("L", (4, 2), 102)
-    image = Image.new(mode, (4, 2), 102 * 257) if mode == "I;16" else grey.convert(mode)
-    path = tmp_path / ("photo.tif" if mode == "CMYK" else "photo.png")
+    deep = {"I;16": 102 * 257, "F": 0.4}
+    image = Image.new(mode, (4, 2), deep[mode]) if mode in deep else grey.convert(mode)
+    path = tmp_path / ("photo.tif" if mode in ("CMYK", "F") else "photo.png")
     image.save(path)
     assert (read_rgba(path, (4, 2)) == (102, 102, 102, 255)).all()
 
@@ -141,7 +150,7 @@ def test_a_camera_file_needs_no_images_and_inherits_the_training_size(tmp_path):
     ]
     path = tmp_path / "path.json"
     path.write_text(json.dumps({"frames": [f | {"transform_matrix": pose} for f in frames]}))
-    plain, in_pixels, sized = read_cameras(path, like, downscale=2)
+    plain, in_pixels, sized = read_cameras(path, like, full_size=(100, 80))
     assert (plain.size, plain.focal) == ((50, 40), (60, 60))
     assert (in_pixels.focal, in_pixels.centre, in_pixels.radial[0]) == ((100, 100), (10, 20), 0.1)
     assert (sized.size, sized.focal) == ((30, 20), pytest.approx((15, 15)))

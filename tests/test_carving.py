@@ -22,6 +22,20 @@ def test_the_bounds_hold_the_subject_and_little_else(scene, widest):
 
 
 @pytest.mark.once
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [(lambda pose: pose * (1, -1, -1, 1), "face away"), (np.linalg.inv, "one place")],
+    ids=["OpenCV axes", "world to camera"],
+)
+def test_poses_in_another_convention_are_noticed(mistake, message):
+    views = small_scenes.ball().train
+    poses = [mistake(view.camera.pose) for view in views]
+    capture = api.capture_from_arrays([view.read() for view in views], poses, focal=67)
+    with pytest.raises(api.NerfError, match=message):
+        find_bounds(Photos(capture.train))
+
+
+@pytest.mark.once
 @pytest.mark.parametrize("scene", SCENES)
 def test_a_carved_run_keeps_the_subject_and_scores_like_an_uncarved_one(scene):
     capture, subject = scene()

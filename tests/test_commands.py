@@ -92,12 +92,24 @@ def test_config_replays_a_run_into_a_new_default_folder(
     assert (resumed.settings.huber, resumed.settings.table_bits) == (1, 14)
 
 
+def test_config_does_not_carry_derived_settings_to_another_scene(trained):
+    flags = [str(ROOT / "scenes/lego"), "--config", str(trained / "settings.json")]
+    settings = train.read_options([*flags, "--strata", "99"]).settings
+    assert (settings.bounds, settings.finest, settings.strata, settings.batch) == (
+        None,
+        None,
+        99,
+        4096,
+    )
+
+
 def test_resume_extends_a_finished_run(run, trained):
     call(train, "--resume", "--out", run, "--steps", 400, "--scored-views", 2)
     before, after = read(trained / "metrics.json"), read(run / "metrics.json")
     assert after["steps"] == 400
     assert after["psnr"] > before["psnr"]
     assert after["train_seconds"] > before["train_seconds"]
+    assert after["wall_seconds"] > before["train_seconds"] + after["train_seconds"]
 
 
 def test_evaluate_scores_every_view_and_keeps_the_training_figures(run, trained):
@@ -128,6 +140,7 @@ def test_bad_input_gets_one_message_and_status_2_and_loses_nothing(
     cut, new = shutil.copytree(ball_folder, tmp_path / "cut"), tmp_path / "new"
     (cut / "train/r_5.png").write_bytes((cut / "train/r_5.png").read_bytes()[:200])
     (tmp_path / "typo.json").write_text('{"bacth": 4096}')
+    (tmp_path / "log.csv").write_text("mine")
     (tmp_path / "0000.png").write_text("mine")
     cameras = "--cameras", ball_folder / "transforms_test.json"
     before = {path: path.read_bytes() for path in run.iterdir()}
@@ -141,6 +154,10 @@ def test_bad_input_gets_one_message_and_status_2_and_loses_nothing(
         ("either --seconds or --steps", train, ball_folder, "--seconds", 1, "--steps", 1),
         ("--batch is 3", train, ball_folder, "--batch", 3),
         ("no setting 'bacth'", train, ball_folder, "--config", tmp_path / "typo.json"),
+        ("is a file", train, ball_folder, "--out", tmp_path / "typo.json"),
+        ("already holds a run (log.csv)", train, ball_folder, "--out", tmp_path, "--resume"),
+        ("no checkpoint to resume", train, "--out", new, "--resume"),
+        ("not trained on the cameras", evaluate, run, "--scene", ROOT / "scenes/lego"),
         ("Cannot write", train, ball_folder, "--out", tmp_path / "typo.json" / "run"),
         ("checkpoint.npz does not exist", evaluate, new),
         ("absent.json", render, run, "--cameras", tmp_path / "absent.json", "--out", new),
@@ -156,7 +173,7 @@ def test_bad_input_gets_one_message_and_status_2_and_loses_nothing(
 
 
 def test_two_trainers_cannot_share_a_run(run, capsys):
-    with RunFolder(run).claimed(existing_ok=True), pytest.raises(SystemExit):
+    with RunFolder(run).claimed(resume=True), pytest.raises(SystemExit):
         call(train, "--out", run, "--resume")
     assert "Another process" in capsys.readouterr().err
 

@@ -50,7 +50,7 @@ def life_of(occupancy):
 
 @pytest.fixture(scope="module")
 def parts():
-    with api.Model(SETTINGS, Origin((), BACKGROUND, None, 1)) as model:
+    with api.Model(SETTINGS, Origin((), BACKGROUND, None, 1, (1, 1))) as model:
         storage = Storage()
         yield model, FastPipeline(storage, model.scene)
         storage.close()

@@ -49,7 +49,8 @@ def _checked(image: np.ndarray) -> np.ndarray:
 def _camera(pose: ArrayLike | Camera, image: np.ndarray, focal: float | None) -> Camera:
     height, width = image.shape[:2]
     if isinstance(pose, Camera):
+        pose.check_fits((width, height))
         return pose.resized(width, height)
-    if focal is None:
-        raise NerfError("a pose matrix needs `focal`, in pixels")
+    if focal is None or np.ndim(focal):
+        raise NerfError("a pose matrix needs `focal`: one number, in pixels")
     return Camera.pinhole(pose, width, height, float(focal))

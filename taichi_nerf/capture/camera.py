@@ -6,7 +6,7 @@ OpenCV, and acts on normalised coordinates whose y points down.
 """
 
 import reprlib
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -54,6 +54,18 @@ class Camera:
     @property
     def forward(self) -> np.ndarray:
         return -self.pose[:3, 2]
+
+    def is_close_to(self, other: "Camera") -> bool:
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return all(np.allclose(mine, theirs, atol=1e-6) for mine, theirs in pairs)
+
+    def check_fits(self, size: tuple[int, int]) -> None:
+        """A reduced photo will do, rounded either way. A turned or cropped one has other rays."""
+        stretch = size[0] / self.size[0] * self.size[1] / size[1]
+        if abs(stretch - 1) > max(1.5 / min(*self.size, *size), 0.005):
+            raise NerfError(
+                f"its camera is {self.size[0]}x{self.size[1]} but its photo is {size[0]}x{size[1]}"
+            )
 
     def resized(self, width: int, height: int) -> "Camera":
         """The same view, in another number of pixels."""

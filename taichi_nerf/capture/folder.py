@@ -1,5 +1,6 @@
 """A capture from a scene folder in the Blender (NeRF-synthetic) format."""
 
+import os
 from pathlib import Path
 
 from taichi_nerf.capture.paths import ImageFinder, find_named
@@ -13,8 +14,10 @@ HELD_OUT_FILES = ("transforms_test.json", "transforms_val.json")
 
 def load_capture(folder: str | Path, downscale: float = 1) -> Capture:
     """Read a scene's cameras and check that its images are there; they are decoded later."""
-    folder = _scene_folder(folder)
-    train_file = next(iter(_present(folder, TRAIN_FILES)), None)
+    named, folder = Path(folder).name.lower(), _scene_folder(folder)
+    train_file = next(
+        iter(_present(folder, (named,) if named in TRAIN_FILES else TRAIN_FILES)), None
+    )
     if train_file is None:
         raise NerfError(
             f"{folder} holds neither {' nor '.join(TRAIN_FILES)}. "
@@ -49,7 +52,7 @@ def held_out_file(folder: str | Path) -> Path:
 
 
 def _scene_folder(given: str | Path) -> Path:
-    path = Path(given).expanduser()
+    path = Path(os.path.expanduser(given))
     if path.is_file() and path.name.lower() in TRAIN_FILES:
         return path.parent
     if not path.is_dir():

@@ -32,9 +32,10 @@ def read_rgba(source: Path | np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The photo as (height, width, 4), resampled to `size` if it has another."""
     if isinstance(source, Path):
         with _opened(source) as file:
-            # Pillow would clip 16-bit grey to 255 instead of scaling it.
-            deep = file.mode.startswith("I")
-            image = _from_array(np.asarray(file, np.uint16)) if deep else file.convert("RGBA")
+            if file.mode[0] in "IF":  # 16-bit or float grey, which Pillow would clip, not scale
+                image = _from_array(np.asarray(file, np.float32 if file.mode == "F" else np.uint16))
+            else:
+                image = file.convert("RGBA")
     else:
         image = _from_array(source)
     # A box filter is what a camera with larger pixels would see. Pillow weights it by alpha.

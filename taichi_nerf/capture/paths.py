@@ -27,12 +27,14 @@ class ImageFinder:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._found_as: dict[Path, str] = {}
 
     def find(self, written: str) -> Path | None:
         """The file at that path; else the one under the folder whose whole path ends it."""
         for extension in EXTENSIONS:
             path = self._folder / (written.replace("\\", "/") + extension)
             if _is_file(path):
+                self._found_as[path] = written
                 return path
         # The file name alone is not enough: train/r_0.png is no substitute for test/r_0.png.
         for start in range(len(_parts(written))):
@@ -40,8 +42,9 @@ class ImageFinder:
                 matches = self._files.get(_parts(written + extension)[start:], [])
                 if len(matches) > 1:
                     raise NerfError(f"'{written}' could be {matches[0]} or {matches[1]}")
-                if matches:
-                    return matches[0]
+                if matches:  # but no photo stands in for two
+                    own = self._found_as.setdefault(matches[0], written) == written
+                    return matches[0] if own else None
         return None
 
     @cached_property

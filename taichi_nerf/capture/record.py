@@ -32,6 +32,7 @@ class Capture:
     held_out: tuple[View, ...] = field(repr=False)
     folder: Path | None = None
     downscale: float = 1
+    full_size: tuple[int, int] | None = None  # of the first photo, if it has been downscaled
     notes: tuple[str, ...] = ()  # what the user should know about how it was read
 
     def __post_init__(self) -> None:
@@ -60,6 +61,7 @@ class Capture:
             train=smaller(self.train),
             held_out=smaller(self.held_out),
             downscale=self.downscale * factor,
+            full_size=self.full_size or self.train[0].camera.size,
         )
 
 

@@ -37,17 +37,18 @@ def read_views(path: Path, finder: ImageFinder) -> tuple[list[View], list[str]]:
         size = image_size(image)
         with _blaming(path, index):
             camera = _camera(frame, size)
-            _check_shape(camera.size, size, image)
+            camera.check_fits(size)
         views.append(View(written.strip().replace("\\", "/").removeprefix("./"), camera, image))
     return views, missing
 
 
-def read_cameras(path: Path, like: Camera, downscale: float = 1) -> list[Camera]:
+def read_cameras(path: Path, like: Camera, full_size: tuple[int, int]) -> list[Camera]:
     """Every frame's camera, with or without images.
 
-    What the file leaves out comes from `like`, a training camera that was reduced by `downscale`.
+    What the file leaves out comes from `like`, a training camera. Pixel units then refer to
+    `full_size`, which it had before downscaling.
     """
-    full = like.downscaled(1 / downscale)  # the size that pixel units in the file refer to
+    full = like.resized(*full_size)
     cameras = []
     for index, frame in enumerate(_read_frames(path)):
         with _blaming(path, index):
@@ -76,7 +77,7 @@ def _blaming(path: Path, index: int) -> Iterator[None]:
     try:
         yield
     except NerfError as error:
-        raise NerfError(f"{path}, frame {index}: {error}. Correct or remove that frame.") from None
+        raise NerfError(f"{path}, frame {index}: {error}. Correct it in that file.") from None
 
 
 def _camera(frame: Frame, image: tuple[int, int], like: Camera | None = None) -> Camera:
@@ -136,12 +137,3 @@ def _is_fisheye(frame: Frame) -> bool:
     if model not in (*PERSPECTIVE_MODELS, FISHEYE_MODEL):
         raise NerfError(f"the lens model {model} is not supported; OPENCV and {FISHEYE_MODEL} are")
     return model == FISHEYE_MODEL or frame.get("is_fisheye") in (True, "true", "True")
-
-
-def _check_shape(declared: tuple[int, int], actual: tuple[int, int], image: Path) -> None:
-    """A reduced copy, rounded either way, is fine. A turned or cropped one has other rays."""
-    slack = 1.5 / min(*declared, *actual)
-    if abs(actual[0] / declared[0] * declared[1] / actual[1] - 1) > max(slack, 0.005):
-        raise NerfError(
-            f"its camera is {declared[0]}x{declared[1]} but {image} is {actual[0]}x{actual[1]}"
-        )

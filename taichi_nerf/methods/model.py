@@ -10,6 +10,7 @@ import taichi as ti
 from numpy.typing import ArrayLike
 
 from taichi_nerf.capture.camera import Camera
+from taichi_nerf.capture.record import Capture
 from taichi_nerf.errors import NerfError
 from taichi_nerf.methods.fast import FastScene
 from taichi_nerf.methods.settings import FastSettings
@@ -27,6 +28,13 @@ class Origin:
     background: tuple[float, float, float]
     folder: Path | None
     downscale: float
+    full_size: tuple[int, int]  # of the first photo, before downscaling
+
+    def is_of(self, capture: Capture) -> bool:
+        return len(self.cameras) == len(capture.train) and all(
+            camera.is_close_to(view.camera)
+            for camera, view in zip(self.cameras, capture.train, strict=True)
+        )
 
 
 class Frame(NamedTuple):
@@ -57,7 +65,7 @@ class Model:
 
     def __init__(self, settings: FastSettings, origin: Origin) -> None:
         self.settings, self.origin = settings, origin
-        self.steps, self.train_seconds = 0, 0.0
+        self.steps, self.train_seconds, self.wall_seconds = 0, 0.0, 0.0
         self._storage = Storage()
         self._scene: FastScene | None = FastScene(self._storage, settings)
 
@@ -149,13 +157,12 @@ class Model:
         self, points: ArrayLike, directions: ArrayLike
     ) -> tuple[tuple[int, ...], np.ndarray, np.ndarray]:
         """The arrays' common shape without its last axis, and both as flat lists of vectors."""
-        shapes = np.shape(points), np.shape(directions)
         try:
             both = np.array(np.broadcast_arrays(points, directions), float)
-        except ValueError:
-            both = None
-        if both is None or any(shape[-1:] != (3,) for shape in shapes):
-            raise NerfError(f"The shapes are {shapes[0]} and {shapes[1]}; both must be (..., 3).")
+            if np.shape(points)[-1:] != (3,) or np.shape(directions)[-1:] != (3,):
+                raise ValueError(f"their shapes are {np.shape(points)} and {np.shape(directions)}")
+        except (TypeError, ValueError) as error:
+            raise NerfError(f"Points and directions must be (..., 3) arrays: {error}") from None
         points, directions = both.reshape(2, -1, 3)
         if not np.isfinite(both).all() or not directions.any(axis=1).all():
             raise NerfError("Points and directions must be finite, and no direction may be zero.")

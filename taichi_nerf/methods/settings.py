@@ -48,7 +48,7 @@ class FastSettings:
     """Cells across the scene at the first level."""
     finest: int | None = _between(None, 1, 2**14, 1)
     """Cells across the scene at the last level."""
-    density_width: int = _between(16, 4, 64, 4)
+    density_width: int = _between(32, 4, 64, 4)
     """Width of the density network's hidden layer."""
     colour_width: int = _between(32, 4, 64, 4)
     """Width of the colour network's hidden layers."""
@@ -83,7 +83,7 @@ class FastSettings:
     """The error beyond which the loss grows linearly; 1 gives the squared error."""
     grid_rate: float = _between(0.04, 0, math.inf)
     """Adam's learning rate for the hash grid."""
-    network_rate: float = _between(0.02, 0, math.inf)
+    network_rate: float = _between(0.015, 0, math.inf)
     """Adam's learning rate for the networks."""
     final_rate: float = _between(0.02, 0, 1)
     """The share of those rates that is left when the budget ends."""

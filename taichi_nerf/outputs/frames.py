@@ -25,9 +25,12 @@ def prepare_folder(folder: Path, overwrite: bool) -> None:
         taken = sorted(path.name for path in folder.iterdir() if FRAME_NAME.fullmatch(path.name))
     if taken and not overwrite:
         raise NerfError(
-            f"{folder} already holds {taken[0]}. Add --overwrite to replace frames there, "
+            f"{folder} already holds {taken[0]}. Add --overwrite to delete the frames there, "
             "or choose another --out."
         )
+    with writing(folder):
+        for name in taken:  # all of them: a leftover would pass for part of the new sequence
+            (folder / name).unlink()
 
 
 def write_frames(folder: Path, model: Model, cameras: Sequence[Camera], depth: bool) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -36,6 +35,13 @@ def score_run(run: RunFolder, model: Model, views: Sequence[View]) -> Scores:
     return scores
 
 
-def write_metrics(run: RunFolder, model: Model, scores: Scores, **training: Any) -> None:
-    lengths = {"steps": model.steps, "train_seconds": round(model.train_seconds, 3)}
-    write_json(run.metrics, lengths | training | scores.as_json())
+def write_metrics(
+    run: RunFolder, model: Model, scores: Scores, wall_seconds: float, arch: str
+) -> None:
+    training = {
+        "steps": model.steps,
+        "train_seconds": round(model.train_seconds, 3),
+        "wall_seconds": round(wall_seconds, 3),
+        "arch": arch,
+    }
+    write_json(run.metrics, training | scores.as_json())

@@ -41,7 +41,7 @@ def unpack_rgba(pixel: ti.u32) -> Vec4:
 class Photos:
     def __init__(self, views: Sequence[View]) -> None:
         self.views = views
-        sizes = np.array([view.camera.size for view in views])
+        sizes = np.array([view.camera.size for view in views], np.int64)
         _check_limits(sizes)
         self.grid = max(
             1, min(math.isqrt(MAX_TILES // len(views)), int(sizes.min()) // SMALLEST_TILE)

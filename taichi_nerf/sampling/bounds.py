@@ -20,6 +20,10 @@ RESOLUTION = 48
 WELL_SEEN = 0.7  # of the views that the best-seen cell is in
 GLIMPSED = (0.2, 0.3, 0.4, 0.5, 0.6)  # may be enough, for cells attached to well-seen ones
 SILHOUETTE_RAYS = 2**17
+CHECK_POSES = (
+    "Check that the poses map camera to world, and that a camera's x, y, z point right, up and "
+    "back (from OpenCV's axes, negate the second and third columns). If they do, give --bounds."
+)
 
 
 def find_bounds(photos: Photos) -> np.ndarray:
@@ -29,10 +33,7 @@ def find_bounds(photos: Photos) -> np.ndarray:
         space = SceneSpace.around(box)
         seen = sightings(photos, space, RESOLUTION)
         if seen.max() < 2:
-            raise NerfError(
-                "No point is inside the silhouettes of the photos that see it. Check that the "
-                "poses map camera to world, with the camera's x, y, z pointing right, up and back."
-            )
+            raise NerfError(f"The photos' silhouettes have no point in common. {CHECK_POSES}")
         well_seen = max(2, int(WELL_SEEN * seen.max()))
         core = seen >= well_seen
         cells = np.argwhere(_with_limbs(core, seen) if photos.have_alpha else core)
@@ -69,8 +70,8 @@ def _around_cameras(photos: Photos) -> np.ndarray:
     axes = np.array([view.camera.forward for view in photos.views])
     middle = positions.mean(axis=0)
     spread = np.linalg.norm(positions - middle, axis=1).mean()
-    if not spread > 0:
-        raise NerfError("All the cameras are in one place. Take photos from around the subject.")
+    if not spread > 0 or np.abs(positions[:, :2]).max() < 1e-4 * np.abs(positions).max():
+        raise NerfError(f"The cameras are all in one place, or on the z axis. {CHECK_POSES}")
     # Least squares, pulled gently to a point ahead of the cameras in case their axes are parallel.
     ahead = middle + 4 * spread * axes.mean(axis=0)
     across = np.eye(3) - axes[:, :, None] * axes[:, None, :]
@@ -78,6 +79,10 @@ def _around_cameras(photos: Photos) -> np.ndarray:
         across.mean(axis=0) + 1e-3 * np.eye(3),
         np.einsum("nij,nj->i", across, positions - ahead) / len(axes),
     )
+    if np.mean(np.sum((focus - positions) * axes, axis=1) < 0) > 0.8:  # it is behind the cameras
+        if np.linalg.norm(axes.mean(axis=0)) < 0.9:
+            raise NerfError(f"The cameras face away from each other. {CHECK_POSES}")
+        focus = ahead
     reach = np.quantile(np.linalg.norm(positions - focus, axis=1), 0.75)
     return np.array([focus - reach, focus + reach])
 

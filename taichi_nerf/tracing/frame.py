@@ -14,7 +14,7 @@ from taichi_nerf.rays.lens import unpack_camera
 from taichi_nerf.rays.space import Ray
 from taichi_nerf.runtime.types import Array, Vec2, Vec3, Vec3Array, Vec4
 from taichi_nerf.sampling.occupancy import Occupancy
-from taichi_nerf.sampling.stratified import stratified
+from taichi_nerf.sampling.stratified import first_sample, next_sample
 from taichi_nerf.volume.compositing import ends_ray, opacity
 
 RAYS_PER_LAUNCH = 2**17  # keeps a launch far below a GPU driver's watchdog
@@ -67,7 +67,7 @@ class Tracer:
             scale = 1 / directions[r].norm()
             ray = Ray(origins[r], directions[r] * scale)
             near, far = ray.enter()
-            t = self.occupancy.skip(ray, stratified(0, step, 0, 0.5), far, step)
+            t = first_sample(self.occupancy, ray, far, step, 0.5)
             light, colour, pooled = Vec3(0), Vec3(0.5), 0.0
             transmittance, distance, count = 1.0, 0.0, 0
             while t < far:
@@ -88,7 +88,7 @@ class Tracer:
                 distance += weight * (near + t) * scale
                 transmittance -= weight
                 count += 1
-                t = self.occupancy.skip(ray, ti.select(last, far, t + step), far, step)
+                t = next_sample(self.occupancy, ray, far, step, ti.select(last, far, t))
             colours[r] = light + pooled * colour + transmittance * background
             opacities[r], counts[r] = 1 - transmittance, count
             distances[r] = distance / (1 - transmittance) if transmittance <= 0.5 else 0.0

@@ -13,7 +13,7 @@ from taichi_nerf.runtime.random import derive, uniform
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.sampling.occupancy import Occupancy
 from taichi_nerf.sampling.samples import Samples
-from taichi_nerf.sampling.stratified import stratified
+from taichi_nerf.sampling.stratified import first_sample, next_sample
 from taichi_nerf.volume.compositing import ends_ray, opacity
 
 MAX_KEPT = 128  # samples to a ray
@@ -55,8 +55,8 @@ class Marcher:
     ) -> ti.i32:
         ray = self.rays.get(r)
         far = ray.enter()[1]
-        # The strata share one jitter, and the roulette one spin: even spacing means less noise.
-        t = self.occupancy.skip(ray, stratified(0, step, 0, uniform(key, 0)), far, step)
+        t = first_sample(self.occupancy, ray, far, step, uniform(key, 0))
+        # One spin serves the whole ray: a sample is kept whenever the chances have added up to 1.
         credit, best_chance, transmittance, kept = uniform(key, 1), 1.0, 1.0, 0
         while t < far and kept < MAX_KEPT:
             features = self.field.grid.encode(ray.at(t))
@@ -73,5 +73,5 @@ class Marcher:
                 if kept == MAX_KEPT // 2:  # deep fog: make the other half last to the ray's end
                     best_chance = ti.min((MAX_KEPT // 2 - 1) * step / (far - t + step), 1.0)
             transmittance *= 1 - alpha
-            t = self.occupancy.skip(ray, ti.select(last, far, t + step), far, step)
+            t = next_sample(self.occupancy, ray, far, step, ti.select(last, far, t))
         return kept

@@ -33,6 +33,7 @@ class Checkpoint:
     origin: Origin
     steps: int
     train_seconds: float
+    wall_seconds: float
     seed: int
     budget: Budget | None  # None if the model was saved without its trainer
 
@@ -52,6 +53,7 @@ class Checkpoint:
             model.close()
             raise
         model.steps, model.train_seconds = self.steps, self.train_seconds
+        model.wall_seconds = self.wall_seconds
         return model
 
 
@@ -62,8 +64,11 @@ def write_checkpoint(
     budget: Budget | None = None,
     trainer_state: Mapping[str, np.ndarray] | None = None,
 ) -> None:
-    arrays: dict[str, Any] = model.scene.state() | dict(trainer_state or {})
-    if not all(np.isfinite(array).all() for array in arrays.values()):
+    arrays: dict[str, Any] = model.scene.state()
+    moments: dict[str, Any] = dict(trainer_state or {})
+    if not all(map(is_sane, arrays.values())) or not all(
+        np.isfinite(m).all() for m in moments.values()
+    ):
         raise diverged(model)
     header = {
         "format": FORMAT,
@@ -73,12 +78,13 @@ def write_checkpoint(
         "origin": asdict(model.origin),
         "steps": model.steps,
         "train_seconds": model.train_seconds,
+        "wall_seconds": model.wall_seconds,
         "seed": seed,
         "budget": budget and asdict(budget),
     }
     text = json.dumps(header, default=lambda x: str(x) if isinstance(x, Path) else x.tolist())
     with replacing(path) as stream:
-        np.savez(stream, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+        np.savez(stream, header=np.frombuffer(text.encode(), np.uint8), **arrays, **moments)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -96,27 +102,36 @@ def read_checkpoint(path: Path) -> Checkpoint:
         return Checkpoint(
             path,
             FastSettings(**header["settings"]),
-            _origin(**header["origin"]),
+            _origin(header["origin"]),
             int(header["steps"]),
             float(header["train_seconds"]),
+            float(header["wall_seconds"]),
             int(header["seed"]),
             header["budget"] and Budget(**header["budget"]),
         )
 
 
+def is_sane(parameters: np.ndarray) -> bool:
+    """False for NaN, and for weights so large that the next step would give it."""
+    return bool(np.abs(parameters).max() < 1e4)
+
+
 def diverged(model: Model) -> NerfError:
     return NerfError(
-        f"Training diverged to NaN by step {model.steps:,} and has stopped. The last checkpoint, "
-        "if there is one, is intact: --resume it with a lower --grid-rate and --network-rate."
+        f"Training diverged (NaN or huge weights) by step {model.steps:,} and has "
+        "stopped. The last checkpoint, if there is one, is intact: "
+        "--resume it with a lower --grid-rate and --network-rate."
     )
 
 
-def _origin(
-    cameras: list[dict[str, Any]], background: list[float], folder: str | None, downscale: float
-) -> Origin:
-    red, green, blue = background
-    restored = tuple(Camera(**camera) for camera in cameras)
-    return Origin(restored, (red, green, blue), Path(folder) if folder else None, downscale)
+def _origin(stored: dict[str, Any]) -> Origin:
+    return Origin(
+        cameras=tuple(Camera(**camera) for camera in stored["cameras"]),
+        background=tuple(stored["background"]),
+        folder=Path(stored["folder"]) if stored["folder"] else None,
+        downscale=stored["downscale"],
+        full_size=tuple(stored["full_size"]),
+    )
 
 
 @contextmanager

@@ -20,16 +20,18 @@ def run_training(trainer: Trainer, run: RunFolder | None, callback: Callback | N
     """Train until the budget ends or `callback` returns True. Ctrl-C and SIGTERM save first."""
     if trainer.done:
         return
+    fresh = trainer.model.steps == 0
+    progress = trainer.advance()  # compiles; there is nothing to save yet, so signals act at once
     with _deferred_signals() as signals:
-        progress = trainer.advance()
         if run:
-            trainer.save(run.checkpoint)
+            if fresh:
+                trainer.save(run.checkpoint)
             _start_records(trainer, run)
         saved_at = time.monotonic()
         while True:
             stop = True  # stays so if the callback raises, which should not cost any training
             try:
-                stop = bool(callback and callback(progress) is True or trainer.done or signals)
+                stop = bool(callback and callback(progress)) or trainer.done or bool(signals)
             finally:
                 if run:
                     run.append_log([[getattr(progress, column) for column in LOG_COLUMNS]])
@@ -42,7 +44,7 @@ def run_training(trainer: Trainer, run: RunFolder | None, callback: Callback | N
 
 
 def _start_records(trainer: Trainer, run: RunFolder) -> None:
-    """Called after the first save, so an old run's files stay until its checkpoint is replaced."""
+    """Only once the checkpoint is this run's, so that a failed start leaves an old run whole."""
     origin = trainer.model.origin
     run.restart_records(trainer.model.steps)
     options = {

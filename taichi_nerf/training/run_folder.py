@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ LOG_COLUMNS = ("steps", "seconds", "psnr", "rays", "samples")
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
-        path = Path(path).expanduser()
+        path = Path(os.path.expanduser(path))
         self.path = path.parent if path.name == "checkpoint.npz" else path
         self.checkpoint = self.path / "checkpoint.npz"
         self.settings = self.path / "settings.json"
@@ -28,7 +29,7 @@ class RunFolder:
     @classmethod
     def default(cls, scene: Path, resume: bool) -> "RunFolder":
         """runs/NAME, or runs/NAME-2 and so on: a free one, or this scene's latest to resume."""
-        scene = scene.expanduser().resolve()
+        scene = scene.resolve()
         scene = scene.parent if scene.is_file() else scene
         name = scene.name or "scene"
         numbered = (
@@ -42,8 +43,12 @@ class RunFolder:
         return next(run for run in numbered if not run.path.exists())
 
     @contextmanager
-    def claimed(self, existing_ok: bool) -> Iterator[None]:
-        """Make the folder, and keep other trainers out of it."""
+    def claimed(self, resume: bool = False, overwrite: bool = False) -> Iterator[bool]:
+        """Make the folder and keep other trainers out. Yields whether there is a run to resume."""
+        if resume and overwrite:
+            raise NerfError("--resume keeps a run and --overwrite replaces it. Give only one.")
+        if self.path.is_file():
+            raise NerfError(f"{self.path} is a file. Give a folder as --out.")
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.path / ".lock", timeout=0)
@@ -55,12 +60,14 @@ class RunFolder:
                     "Wait for it, or choose another --out."
                 ) from None
         try:
-            if self._files() and not existing_ok:
+            resuming = resume and self.checkpoint.exists()
+            if self._files() and not (resuming or overwrite):
+                can_resume = "--resume to continue it or " if self.checkpoint.exists() else ""
                 raise NerfError(
-                    f"{self.path} already holds a run ({self._files()[0].name}). Add --resume to "
-                    "continue it or --overwrite to replace it, or choose another --out."
+                    f"{self.path} already holds a run ({self._files()[0].name}). "
+                    f"Add {can_resume}--overwrite to replace it, or choose another --out."
                 )
-            yield
+            yield resuming
         finally:
             lock.release()
             if not self._files():  # the run failed before it wrote anything: leave no litter

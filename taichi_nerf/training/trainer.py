@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import taichi as ti
 
 from taichi_nerf.capture.record import Capture
@@ -22,7 +21,7 @@ from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.transfer import download, upload
 from taichi_nerf.training.adam import Adam
 from taichi_nerf.training.budget import Budget, rate_factor
-from taichi_nerf.training.checkpoint import Checkpoint, diverged, write_checkpoint
+from taichi_nerf.training.checkpoint import Checkpoint, diverged, is_sane, write_checkpoint
 from taichi_nerf.training.loss import PhotometricLoss
 from taichi_nerf.training.pixels import PixelPicker
 
@@ -60,6 +59,7 @@ class Trainer:
         self.seed = check_number("seed", seed, 0, 2**63, 1)
         self._storage = Storage()
         self._compiled = False
+        self._began = time.monotonic() - (resume.wall_seconds if resume else 0)
         photos = Photos(capture.train)
         with ExitStack() as on_failure:
             if resume:
@@ -76,11 +76,14 @@ class Trainer:
         started = time.perf_counter()
         settings = resolve(settings or FastSettings(), photos)
         framing = time.perf_counter() - started
-        red, green, blue = photos.background.tolist()
-        cameras = tuple(view.camera for view in capture.train)
-        model = Model(
-            settings, Origin(cameras, (red, green, blue), capture.folder, capture.downscale)
+        origin = Origin(
+            cameras=tuple(view.camera for view in capture.train),
+            background=tuple(photos.background.tolist()),
+            folder=capture.folder,
+            downscale=capture.downscale,
+            full_size=capture.full_size or capture.train[0].camera.size,
         )
+        model = Model(settings, origin)
         started = time.perf_counter()
         model.scene.start(photos, self.seed)
         model.train_seconds = framing + time.perf_counter() - started
@@ -102,8 +105,10 @@ class Trainer:
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         arrays = checkpoint.arrays({name: field.shape for name, field in self._state.items()})
-        for name, field in self._state.items():
-            upload(field, arrays[name])
+        if not self.model.settings.follow_error:
+            del arrays["tile_weights"]
+        for name, array in arrays.items():
+            upload(self._state[name], array)
 
     @property
     def share_used(self) -> float:
@@ -144,8 +149,9 @@ class Trainer:
         error = self._loss.read_mean_squared_error()
         weights = self.model.scene.field.network_weights().values()
         # The activations' clamps can hide a NaN from the loss.
-        if not math.isfinite(error) or not all(np.isfinite(download(w)).all() for w in weights):
+        if not math.isfinite(error) or not all(is_sane(download(w)) for w in weights):
             raise diverged(self.model)
+        self.model.wall_seconds = time.monotonic() - self._began
         return Progress(
             steps=self.model.steps,
             seconds=self.model.train_seconds,
@@ -187,12 +193,8 @@ class Trainer:
 
 def _reopen(checkpoint: Checkpoint, capture: Capture, wanted: FastSettings | None) -> Model:
     """The checkpoint's model, once it is clear that this training can continue it."""
-    stored, cameras = checkpoint.settings, checkpoint.origin.cameras
-    same_views = len(cameras) == len(capture.train) and all(
-        camera.size == view.camera.size and np.allclose(camera.pose, view.camera.pose)
-        for camera, view in zip(cameras, capture.train, strict=True)
-    )
-    if not same_views:
+    stored = checkpoint.settings
+    if not checkpoint.origin.is_of(capture):
         raise NerfError(
             f"{checkpoint.path} was trained on other cameras or another image size. "
             "Resume it with the same scene and --downscale, or train into another --out."
