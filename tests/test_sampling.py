@@ -17,7 +17,7 @@ from taichi_nerf.rays.space import Ray, SceneSpace
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import Array, Static, Vec3Array
 from taichi_nerf.sampling.hull import sightings
-from taichi_nerf.sampling.occupancy import CARVED, FIRST_LIFE, FULL_LIFE, Occupancy
+from taichi_nerf.sampling.occupancy import CARVED, FULL_LIFE, Occupancy
 from taichi_nerf.tracing.march import MAX_KEPT
 from taichi_nerf.tracing.refresh import probe_cells, renew_cells
 
@@ -203,7 +203,7 @@ def test_probes_take_turns_and_samples_renew_their_cells(parts):
     _, cells = randomise(model, log_density=0)
     for turn in range(4):
         probe_cells(scene.occupancy, scene.field, 1, turn, 4, 1e3)
-    np.testing.assert_array_equal(life_of(scene.occupancy), np.where(cells, FIRST_LIFE - 1, CARVED))
+    np.testing.assert_array_equal(life_of(scene.occupancy), np.where(cells, FULL_LIFE - 1, CARVED))
 
     expected = life_of(scene.occupancy)
     dense, faint = np.argwhere(cells)[[5, 900]]

@@ -73,12 +73,16 @@ class Mlp:
 
     @ti.func
     def _through(self, layer: Static, later: Static, x: Patch) -> Patch:
-        span = IVec2(0, layer.inputs)
-        patch = product(x, layer.weights, IVec2(0), span, (1, layer.outputs), False)
-        y = layer.activate(patch, 0)
+        shape = ti.static((layer.inputs, layer.outputs))
         if ti.static(later):
+            patch = product(x, layer.weights, IVec2(0), IVec2(0, shape[0]), (1, shape[1]), False)
+            y = layer.activate(patch, 0)
             return self._through(later[0], later[1:], y)
-        return y
+        else:
+            # The last layer is narrow. Unrolled, its sums need not wait for each other, and the
+            # outputs that nobody reads are not computed.
+            patch = x @ load(layer.weights, 0, 0, shape)
+            return layer.activate(patch, 0)
 
 
 @ti.data_oriented

@@ -57,13 +57,13 @@ class FastSettings:
 
     strata: int | None = _between(None, 8, 2**13, 1)
     """Samples that a ray would take across the whole scene, once they are at their closest."""
-    first_strata: int = _between(64, 8, 2**13, 1)
+    first_strata: int = _between(96, 8, 2**13, 1)
     """The same at the first step."""
-    refining_steps: int = _between(5000, 1, 10**7, 1)
+    refining_steps: int = _between(2500, 1, 10**7, 1)
     """Steps in which the samples move closer together."""
-    stop_transmittance: float = _between(0.02, 0, 0.5)
+    stop_transmittance: float = _between(0.03, 0, 0.5)
     """A ray ends at the sample that leaves it less light than this."""
-    roulette_weight: float = _between(0.03, 0, 1)
+    roulette_weight: float = _between(0.05, 0, 1)
     """Samples of less weight reach the backward pass only by chance; 0 keeps them all."""
 
     carve: bool = True
@@ -79,11 +79,11 @@ class FastSettings:
     """Draw more pixels where the recent error is large."""
     random_background: bool = True
     """Put a random colour behind transparent pixels, so that fog cannot imitate it."""
-    huber: float = _between(0.05, 1e-4, 1)
+    huber: float = _between(0.07, 1e-4, 1)
     """The error beyond which the loss grows linearly; 1 gives the squared error."""
     grid_rate: float = _between(0.04, 0, math.inf)
     """Adam's learning rate for the hash grid."""
-    network_rate: float = _between(0.015, 0, math.inf)
+    network_rate: float = _between(0.02, 0, math.inf)
     """Adam's learning rate for the networks."""
     final_rate: float = _between(0.02, 0, 1)
     """The share of those rates that is left when the budget ends."""

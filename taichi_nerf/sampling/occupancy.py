@@ -17,8 +17,7 @@ from taichi_nerf.runtime.transfer import upload
 from taichi_nerf.runtime.types import IVec3, Static, Vec3
 
 CARVED = -1
-FIRST_LIFE = 3
-FULL_LIFE = 8
+FULL_LIFE = 3
 MAX_CLEARANCE = 12
 
 
@@ -36,7 +35,7 @@ class Occupancy:
     def start_from(self, possible: np.ndarray) -> None:
         """Bring to life the cells that are true in a cubic array, and carve the others."""
         by_brick = possible.reshape((self.side, 4) * 3).transpose(0, 2, 4, 1, 3, 5)
-        self.restore(np.where(by_brick, np.int8(FIRST_LIFE), np.int8(CARVED)).reshape(-1, 64))
+        self.restore(np.where(by_brick, np.int8(FULL_LIFE), np.int8(CARVED)).reshape(-1, 64))
 
     def restore(self, life: np.ndarray) -> None:
         upload(self.life, life)

@@ -18,7 +18,7 @@ from taichi_nerf.sampling.stratified import first_sample, next_sample
 from taichi_nerf.volume.compositing import ends_ray, opacity
 
 RAYS_PER_LAUNCH = 2**17  # keeps a launch far below a GPU driver's watchdog
-COLOUR_WEIGHT = 0.03  # faint samples pool their weights up to this, and share one colour
+COLOUR_WEIGHT = 0.05  # faint samples pool their weights up to this, and share one colour
 
 
 class Traced(NamedTuple):

@@ -13,7 +13,7 @@ from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import Static, Vec4
 
-BETA_1, BETA_2 = 0.9, 0.99
+BETA_1, BETA_2 = 0.8, 0.96  # short memories: the scene changes fast, and runs are short
 EPSILON = 1e-15  # the gradients of faint entries are tiny, and should still count
 CPU_RUN = 4096  # entries to an iteration, which as a function call costs more than skipping one
 MAX_GPU_THREADS = 2**22  # well within Vulkan's 65,535 blocks

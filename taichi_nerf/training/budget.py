@@ -7,7 +7,7 @@ from taichi_nerf.errors import NerfError
 from taichi_nerf.methods.settings import check_number
 
 WARM_UP_STEPS = 20  # Adam's first estimates of the gradients' size are poor
-FULL_RATE_SHARE = 0.4  # of the budget
+FULL_RATE_SHARE = 0.55  # of the budget
 
 
 @dataclass(frozen=True)
