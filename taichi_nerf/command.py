@@ -58,5 +58,8 @@ def say(line: str) -> None:
 
 def command_line(name: str, *arguments: str | Path) -> str:
     """A command that the user can paste into their shell."""
-    words = ["python", "-m", f"taichi_nerf.{name}", *map(str, arguments)]
+    python = Path(sys.executable)  # plain `python` may be another one, without this package
+    if python.parent.parent.parent == Path.cwd():
+        python = python.relative_to(Path.cwd())
+    words = [str(python), "-m", f"taichi_nerf.{name}", *map(str, arguments)]
     return list2cmdline(words) if sys.platform == "win32" else " ".join(map(quote, words))

@@ -78,7 +78,9 @@ def test_tiles_record_any_pixel_that_is_not_transparent(monkeypatch):
     expected = np.zeros((5, 4, 4), int)
     for photo, row, column in ((0, 0, 0), (1, 15, 23), (2, 5, 6), (4, 8, 17)):
         images[photo, row, column, 3] = expected[photo, row // 4, column // 6] = 1
-    photos = Photos(api.capture_from_arrays(images, [PINHOLE] * 5, hold_out_every=0).train)
+    photos = Photos(
+        api.capture_from_arrays(images, [PINHOLE.resized(24, 16)] * 5, hold_out_every=0).train
+    )
     assert len(photos.chunks) == 3
     np.testing.assert_array_equal(photos.covered.to_numpy(), expected.ravel())
 

@@ -68,11 +68,12 @@ def randomise(model, log_density, spread=0.3):
     return parameters, cells
 
 
-def march(pipeline, origins, directions, step, stop, sure):
+def march(pipeline, origins, directions, step, stop, sure, transparency=0):
     """The t and the length of the samples of each ray that fits the batch."""
     rays, samples = pipeline.rays, pipeline.samples
     fill(rays.origin, origins)
     fill(rays.direction, directions)
+    rays.transparency.fill(transparency)
     rays.count[None] = len(origins)
     pipeline._marcher.march(5, step, stop, sure)
     first, count = samples.first.to_numpy()[: rays.count[None] + 1], samples.count[None]
@@ -140,6 +141,13 @@ def test_marching_ends_with_an_opaque_sample_where_the_light_runs_out(parts):
     (t,), (length,) = march(pipeline, np.array([[0.5, 0.5, 0]]), np.eye(3)[2:], 0.01, 0.1, 0)
     assert len(t) == np.ceil(-np.log(0.1) / 0.2)
     assert 20 * length[-1] > 20
+
+
+def test_a_ray_that_should_be_clear_leaves_light_for_a_gradient_in_any_fog(parts):
+    model, pipeline = parts
+    randomise(model, log_density=10, spread=0)
+    _, (length,) = march(pipeline, np.array([[0.5, 0.5, 0]]), np.eye(3)[2:], 0.01, 0.03, 0, 1)
+    assert 0.1 < np.exp(-np.exp(10) * length.sum()) < 0.5
 
 
 def test_a_full_batch_drops_whole_rays(parts):

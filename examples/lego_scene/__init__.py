@@ -1,6 +1,6 @@
 """The sample scene, a brick-built tow truck, and the ray tracer that photographs it.
 
-The scene's exact geometry is the known answer for tests. After `ti.init`:
+The scene's exact geometry is the known answer for tests. After `api.use_device()`:
 
     truck = Tracer(tow_truck())
     truck.bounds                                        # lowest and highest corner

@@ -1,13 +1,13 @@
 """Writes the sample scene in the Blender format: `python -m examples.lego_scene`."""
 
 import json
-import os
 from pathlib import Path
 
 import numpy as np
-import taichi as ti
 import tyro
 from tqdm import tqdm
+
+from taichi_nerf.runtime import backend
 
 from .cameras import FIELD_OF_VIEW, held_out_poses, training_poses
 from .model import tow_truck
@@ -37,8 +37,7 @@ def main(out: Path = Path("scenes/lego"), size: int = 264) -> None:
     """
     if size < 1:
         raise SystemExit(f"--size must be at least 1 pixel, not {size}.")
-    os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
-    ti.init(ti.cpu)
+    backend.start("cpu")
     studio = Studio(Tracer(tow_truck()))
     write_split(studio, out, "train", training_poses(), size)
     write_split(studio, out, "test", held_out_poses(), size)

@@ -25,7 +25,7 @@ PROBE_TURNS = 8  # later, the cells take turns
 
 # The first density. Where alpha tells what is empty, a thick fog ends the first rays early. Without
 # it, a thick fog would let each photo paint itself onto the near side of the bounds.
-FOG_WITH_ALPHA, FOG_WITHOUT_ALPHA = 20.0, 0.3
+FOG_WITH_ALPHA, FOG_WITHOUT_ALPHA = 10.0, 0.3
 
 
 class FastScene:

@@ -76,6 +76,7 @@ class Rays:
             self.count = tree.field(ti.i32)
             self.origin = tree.field(ti.f32, capacity, vector=3)
             self.direction = tree.field(ti.f32, capacity, vector=3)
+            self.transparency = tree.field(ti.f32, capacity)  # of the ray's pixel in its photo
 
     @ti.func
     def get(self, index: ti.i32) -> Ray:

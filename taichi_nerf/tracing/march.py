@@ -19,6 +19,7 @@ from taichi_nerf.volume.compositing import ends_ray, opacity
 MAX_KEPT = 128  # samples to a ray
 LEAST_CHANCE = 0.04  # empty space still needs gradients, or it would never be found to be empty
 OPAQUE = 30.0  # an optical depth that leaves no light, and no gradient for the density
+GIVE_UP = 0.3  # of the light that the photo says should get through
 
 
 @ti.data_oriented
@@ -55,6 +56,10 @@ class Marcher:
     ) -> ti.i32:
         ray = self.rays.get(r)
         far = ray.enter()[1]
+        # A ray that should be clear is given up early, and never made opaque: the background
+        # must still show through it, or no gradient would ever thin the fog that blocks it.
+        give_up = GIVE_UP * self.rays.transparency[r]
+        last_depth = ti.select(give_up > stop, 1.0, OPAQUE)
         t = first_sample(self.occupancy, ray, far, step, uniform(key, 0))
         # One spin serves the whole ray: a sample is kept whenever the chances have added up to 1.
         credit, best_chance, transmittance, kept = uniform(key, 1), 1.0, 1.0, 0
@@ -62,12 +67,12 @@ class Marcher:
             features = self.field.grid.encode(ray.at(t))
             density = self.field.density(features)
             alpha = opacity(density, step)
-            last = ends_ray(transmittance, alpha, stop)
+            last = ends_ray(transmittance, alpha, ti.max(stop, give_up))
             weight = alpha * ti.max(transmittance, 0.2)  # a dense sample counts, even in shade
             chance = ti.min(ti.max((weight + 1e-12) / (sure + 1e-12), LEAST_CHANCE), best_chance)
             credit += chance
             if last or credit >= 1:
-                self._kept[r, kept] = t, ti.select(last, OPAQUE / density, step / chance)
+                self._kept[r, kept] = t, ti.select(last, last_depth / density, step / chance)
                 credit -= 1
                 kept += 1
                 if kept == MAX_KEPT // 2:  # deep fog: make the other half last to the ray's end

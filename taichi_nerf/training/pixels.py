@@ -122,4 +122,5 @@ class PixelPicker:
         for r in range(self.rays.count[None]):
             photo, place = self._address[r]
             if photos[0] <= photo < photos[1]:
-                self.rgba[r] = unpack_rgba(pixels[place])
+                rgba = unpack_rgba(pixels[place])
+                self.rgba[r], self.rays.transparency[r] = rgba, 1 - rgba.w
