@@ -128,8 +128,8 @@ def train(options: Options) -> None:
     # Imported late, so that --help and mistakes in the options need not wait for Taichi.
     from taichi_nerf import api
     from taichi_nerf.capture.folder import held_out_file
+    from taichi_nerf.capture.record import check_readable, spread
     from taichi_nerf.outputs.progress import TrainingBar
-    from taichi_nerf.outputs.report import check_readable, score_run, spread, write_metrics
     from taichi_nerf.training.checkpoint import read_checkpoint
     from taichi_nerf.training.loop import run_training
     from taichi_nerf.training.trainer import choose_budget
@@ -165,6 +165,8 @@ def train(options: Options) -> None:
                 again = command_line("train", "--resume", "--out", run.path)
                 say(f"Stopped and saved. To go on: {again}")
             raise
+
+        from taichi_nerf.outputs.report import score_run, write_metrics  # Matplotlib is slow too
 
         scores = score_run(run, trainer.model, scored)
         wall_seconds = time.monotonic() - started + (resume.wall_seconds if resume else 0)

@@ -10,7 +10,7 @@ from reference import close, fill, slope, unit
 
 from taichi_nerf.field.harmonics import spherical_harmonics
 from taichi_nerf.field.hash_grid import HashGrid
-from taichi_nerf.methods.fast import FastPipeline, FastScene
+from taichi_nerf.methods.fast import SATURATED_DEPTH, FastPipeline, FastScene
 from taichi_nerf.methods.settings import FastSettings
 from taichi_nerf.rays.space import Rays
 from taichi_nerf.runtime import backend
@@ -18,7 +18,13 @@ from taichi_nerf.runtime.types import Array, Vec3Array
 from taichi_nerf.sampling.samples import Samples
 
 SETTINGS = FastSettings(
-    bounds=(0, 0, 0, 1, 1, 1), batch=1024, table_bits=10, coarsest=3, finest=40, strata=64
+    bounds=(0, 0, 0, 1, 1, 1),
+    batch=1024,
+    table_bits=10,
+    coarsest=3,
+    finest=40,
+    strata=8,
+    saturation_penalty=0.05,
 )
 
 
@@ -74,7 +80,7 @@ def test_a_whole_step_matches_numpy_and_finite_differences(storage, settings):
 
     counts = rng.integers(0, 9, 37)
     first, owner = np.cumsum([0, *counts]), np.repeat(np.arange(37), counts)
-    points, length = rng.random((first[-1], 3)), rng.uniform(0.02, 0.3, first[-1])
+    points, length = rng.random((first[-1], 3)), rng.uniform(0.002, 0.02, first[-1])
     directions, background = unit(rng.normal(size=(37, 3))), rng.random((37, 3))
     rays.count[None], samples.count[None] = 37, first[-1]
     for field, values in [
@@ -87,20 +93,29 @@ def test_a_whole_step_matches_numpy_and_finite_differences(storage, settings):
     ]:
         fill(field, values)
 
+    def shade(changed):
+        return reference.radiance_field(parameters | changed, settings, points, directions[owner])
+
     def pixels(changed):
-        shaded = reference.radiance_field(parameters | changed, settings, points, directions[owner])
-        return reference.composite(first, *shaded, length, background)
+        return reference.composite(first, *shade(changed), length, background)
+
+    usual = np.median(shade({})[0])  # put half of the samples over the penalty's ceiling
+    parameters["density_1"][-1, 0] += np.log(SATURATED_DEPTH * settings.strata / usual)
+    fill(fields["density_1"], parameters["density_1"])
 
     pipeline.shade()
     close(compositor.pixel.to_numpy()[:37], pixels({}))
 
     upstream = rng.normal(size=(37, 3))
     fill(compositor.pixel.grad, upstream)
-    pipeline.backward()
+    pipeline.backward(steps=10**6)
     for name, field in fields.items():
 
         def loss(value, name=name):
-            return np.sum(pixels({name: value}) * upstream)
+            density = shade({name: value})[0]
+            excess = np.log(density / (SATURATED_DEPTH * settings.strata)).clip(0)
+            assert 0.1 < np.mean(excess > 0) < 0.9
+            return np.sum(pixels({name: value}) * upstream) + 0.05 / 2 * np.sum(excess**2)
 
         probes = rng.normal(size=(5, *field.shape))
         expected = [slope(loss, parameters[name], probe, 1e-7) for probe in probes]

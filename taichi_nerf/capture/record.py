@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -75,3 +76,14 @@ def split(views: Sequence[View], every: int) -> tuple[tuple[View, ...], tuple[Vi
     """Training and held-out views: every `every`th is held out, from the first; 0 keeps all."""
     held_out = tuple(views[::every]) if every else ()
     return tuple(view for index, view in enumerate(views) if not every or index % every), held_out
+
+
+def spread(views: Sequence[View], most: int) -> list[View]:
+    """At most `most` of the views, evenly spaced."""
+    return [views[i] for i in np.linspace(0, len(views), min(most, len(views)), False, dtype=int)]
+
+
+def check_readable(views: Sequence[View]) -> None:
+    """Find a damaged photo now, and not when the training is over."""
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda view: view.read().shape, views))

@@ -7,6 +7,8 @@ The networks are separate, so a ray can march on density alone, which costs litt
 density cannot depend on the direction.
 """
 
+import math
+
 import numpy as np
 import taichi as ti
 
@@ -97,9 +99,12 @@ class FieldPasses:
         self._colour.forward()
         self._activate()
 
-    def backward(self) -> None:
-        """From the gradients of the densities and colours to those of the parameters."""
-        self._activate_backward()
+    def backward(self, ceiling: float, penalty: float) -> None:
+        """From the gradients of the densities and colours to those of the parameters.
+
+        The loss gains penalty / 2 * log(density / ceiling)^2 for each density above `ceiling`.
+        """
+        self._activate_backward(math.log(ceiling), penalty)
         self._density.backward()
         self._colour.backward()
         self._join_gradients()
@@ -121,11 +126,12 @@ class FieldPasses:
             self.samples.colour[s] = to_colour(load_row(self._colour.output, s, 0, 3))
 
     @ti.kernel
-    def _activate_backward(self):
+    def _activate_backward(self, log_ceiling: ti.f32, penalty: ti.f32):
         for s in range(self.samples.count[None]):
             density, colour = self.samples.density[s], self.samples.colour[s]
             # exp is its own derivative. The clamp is ignored, so that it cannot trap a sample.
-            d_density = Vec4(self.samples.density.grad[s] * density, 0, 0, 0)
+            excess = ti.max(self._density.output[s, 0] - log_ceiling, 0.0)
+            d_density = Vec4(self.samples.density.grad[s] * density + penalty * excess, 0, 0, 0)
             d_colour = Vec4(self.samples.colour.grad[s] * colour * (1 - colour), 0)
             store_row(self._density.output, s, 0, d_density)
             store_row(self._colour.output, s, 0, d_colour)

@@ -20,6 +20,8 @@ def resolve(settings: FastSettings, photos: Photos) -> FastSettings:
     """Fill in every setting that was left as None."""
     bounds = settings.bounds or tuple(find_bounds(photos).flat)
     detail = _pixels_across(photos, SceneSpace.around(bounds))
+    # Small photos leave time to place surfaces more finely than a pixel, which sharpens edges.
+    detail = max(detail, min(1.8 * detail, 400))
     return replace(
         settings,
         bounds=bounds,
@@ -44,7 +46,7 @@ def _batch() -> int:
 
 
 def _pixels_across(photos: Photos, space: SceneSpace) -> float:
-    """How many pixels wide the scene's cube is in a typical photo: there is no finer detail."""
+    """How many pixels wide the scene's cube is in a typical photo."""
     cameras = [view.camera for view in photos.views]
     distances = [np.linalg.norm(camera.position - space.centre) / space.side for camera in cameras]
     return float(np.median([c.focal[0] for c in cameras] / np.maximum(distances, 0.5)))

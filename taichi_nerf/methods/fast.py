@@ -27,6 +27,10 @@ PROBE_TURNS = 8  # later, the cells take turns
 # it, a thick fog would let each photo paint itself onto the near side of the bounds.
 FOG_WITH_ALPHA, FOG_WITHOUT_ALPHA = 10.0, 0.3
 
+# A sample of greater optical depth is opaque by itself, and the photos no longer give it a gradient.
+# Left alone, surfaces harden until none has any, and then drift.
+SATURATED_DEPTH = 3.0
+
 
 class FastScene:
     """What training learns, and rendering needs. `settings` must be resolved."""
@@ -97,9 +101,10 @@ class FastPipeline:
         self._passes.forward()
         self.compositor.forward()
 
-    def backward(self) -> None:
+    def backward(self, steps: int) -> None:
         self.compositor.backward()
-        self._passes.backward()
+        ceiling = SATURATED_DEPTH / self.scene.step_length(steps)
+        self._passes.backward(ceiling, self.scene.settings.saturation_penalty)
 
     def refresh_occupancy(self, key: int, steps: int, force: bool = False) -> None:
         scene, least = self.scene, self.scene.settings.empty_density

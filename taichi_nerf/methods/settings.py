@@ -81,6 +81,8 @@ class FastSettings:
     """Put a random colour behind transparent pixels, so that fog cannot imitate it."""
     huber: float = _between(0.07, 1e-4, 1)
     """The error beyond which the loss grows linearly; 1 gives the squared error."""
+    saturation_penalty: float = _between(3e-4, 0, 1)
+    """How hard the loss pulls down densities at which one sample is already opaque."""
     grid_rate: float = _between(0.04, 0, math.inf)
     """Adam's learning rate for the hash grid."""
     network_rate: float = _between(0.02, 0, math.inf)

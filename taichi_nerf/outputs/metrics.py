@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from skimage.metrics import structural_similarity
+import skimage  # its submodules load when first used
 
 from taichi_nerf.capture.images import on_white
 from taichi_nerf.capture.record import View, describe_sizes
@@ -64,4 +64,5 @@ def ssim(image: np.ndarray, truth: np.ndarray) -> float | None:
     if min(image.shape[:2]) < SSIM_WINDOW:
         return None
     options = {"gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False}
-    return float(structural_similarity(image, truth, data_range=1, channel_axis=2, **options))
+    similarity = skimage.metrics.structural_similarity
+    return float(similarity(image, truth, data_range=1, channel_axis=2, **options))

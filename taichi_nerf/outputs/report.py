@@ -1,9 +1,7 @@
 """Scoring a run's held-out views, and writing the results into its folder."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 from tqdm import tqdm
 
 from taichi_nerf.capture.record import View
@@ -12,17 +10,6 @@ from taichi_nerf.methods.model import Model
 from taichi_nerf.outputs.metrics import Scores, score_view
 from taichi_nerf.outputs.pictures import write_curve, write_preview
 from taichi_nerf.training.run_folder import RunFolder
-
-
-def spread(views: Sequence[View], most: int) -> list[View]:
-    """At most `most` of the views, evenly spaced."""
-    return [views[i] for i in np.linspace(0, len(views), min(most, len(views)), False, dtype=int)]
-
-
-def check_readable(views: Sequence[View]) -> None:
-    """Find a damaged photo now, and not when the training is over."""
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda view: view.read().shape, views))
 
 
 def score_run(run: RunFolder, model: Model, views: Sequence[View]) -> Scores:

@@ -131,7 +131,7 @@ class Trainer:
             self._loss.choose_backgrounds(background_key, model.origin.background, self._randomness)
             self.pipeline.forward(sample_key, model.steps)
             self._loss.differentiate(settings.huber)
-            self.pipeline.backward()
+            self.pipeline.backward(model.steps)
             self._grid_adam.step(settings.grid_rate * rate, model.steps + 1)
             self._network_adam.step(settings.network_rate * rate, model.steps + 1)
             self.pipeline.refresh_occupancy(probe_key, model.steps, force=not self._compiled)
