@@ -83,7 +83,7 @@ def fog():
 def overflowing():
     """A row of balls, whose ends most of the cameras cut off."""
     centres = np.linspace(-1.6, 1.6, 9)[:, None] * (1, 0, 0)
-    return of_balls([(*c, 0.3) for c in centres], orbit(48, 48, zoom=2.0)), centres
+    return of_balls([(*c, 0.3) for c in centres], orbit(128, 48, zoom=2.0)), centres
 
 
 def bad_mask():

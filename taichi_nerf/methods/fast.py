@@ -27,7 +27,7 @@ PROBE_TURNS = 8  # later, the cells take turns
 # it, a thick fog would let each photo paint itself onto the near side of the bounds.
 FOG_WITH_ALPHA, FOG_WITHOUT_ALPHA = 10.0, 0.3
 
-# A sample of greater optical depth is opaque by itself, and the photos no longer give it a gradient.
+# A sample of greater optical depth is opaque by itself, and the photos give it no gradient.
 # Left alone, surfaces harden until none has any, and then drift.
 SATURATED_DEPTH = 3.0
 
