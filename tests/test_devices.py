@@ -12,9 +12,8 @@ CPU = Trial(psnr=30, seconds=2)
 def test_this_back_end_trains_as_well_as_the_cpu(arch):
     psnr, _ = trial(4096)
     assert psnr > 23
-    assert psnr == pytest.approx(
-        choice.run_trial("cpu", 4096).psnr, abs=0.5 if arch != "cpu" else 0
-    )
+    tolerance = 0 if arch == "cpu" else choice.PSNR_TOLERANCE
+    assert psnr == pytest.approx(choice.run_trial("cpu", 4096).psnr, abs=tolerance)
 
 
 @pytest.mark.once
