@@ -68,7 +68,7 @@ ORDINARY = {
 
 FAULTS = {
     "does not exist": shutil.rmtree,
-    "holds neither": lambda scene: (scene / "transforms_train.json").unlink(),
+    "32 photos but no poses": lambda scene: (scene / "transforms_train.json").unlink(),
     "not valid JSON.*line 1": lambda scene: (scene / "transforms_train.json").write_text("{,"),
     "no list of 'frames'": with_top(frames=[]),
     "lists 28 images, but only 0 exist": lambda scene: shutil.rmtree(scene / "train"),

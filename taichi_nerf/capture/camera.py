@@ -7,11 +7,15 @@ OpenCV, and acts on normalised coordinates whose y points down.
 
 import reprlib
 from dataclasses import astuple, dataclass, replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from taichi_nerf.errors import NerfError
+
+Size = tuple[int, int]  # width, height
+Axes = Literal["opengl", "opencv"]  # right, up, back; or right, down, forward
 
 MAX_PIXELS = 2**28  # in an image that is read or rendered
 
@@ -19,7 +23,7 @@ MAX_PIXELS = 2**28  # in an image that is read or rendered
 @dataclass(frozen=True, eq=False)
 class Camera:
     pose: np.ndarray  # 4 x 4; 3 x 4 is accepted, and a uniform scale is removed
-    size: tuple[int, int]  # width, height
+    size: Size
     focal: tuple[float, float]  # in pixels
     centre: tuple[float, float]  # the principal point, in pixels
     radial: tuple[float, float, float, float] = (0, 0, 0, 0)  # k1 to k4
@@ -59,10 +63,13 @@ class Camera:
         pairs = zip(astuple(self), astuple(other), strict=True)
         return all(np.allclose(mine, theirs, atol=1e-6) for mine, theirs in pairs)
 
-    def check_fits(self, size: tuple[int, int]) -> None:
+    def fits(self, size: Size) -> bool:
         """A reduced photo will do, rounded either way. A turned or cropped one has other rays."""
         stretch = size[0] / self.size[0] * self.size[1] / size[1]
-        if abs(stretch - 1) > max(1.5 / min(*self.size, *size), 0.005):
+        return abs(stretch - 1) <= max(1.5 / min(*self.size, *size), 0.005)
+
+    def check_fits(self, size: Size) -> None:
+        if not self.fits(size):
             raise NerfError(
                 f"its camera is {self.size[0]}x{self.size[1]} but its photo is {size[0]}x{size[1]}"
             )
@@ -90,8 +97,21 @@ class Camera:
             ),
         )
 
+    def read_as(self, axes: Axes) -> "Camera":
+        """This camera, if its pose was written with those axes."""
+        return replace(self, pose=flip_axes(self.pose)) if axes == "opencv" else self
+
+    def size_over(self, factor: float) -> Size:
+        width, height = (max(1, round(side / factor)) for side in self.size)
+        return width, height
+
     def downscaled(self, factor: float) -> "Camera":
-        return self.resized(*(max(1, round(side / factor)) for side in self.size))
+        return self.resized(*self.size_over(factor))
+
+
+def flip_axes(pose: np.ndarray) -> np.ndarray:
+    """From right, down, forward to right, up, back; or the reverse."""
+    return pose * (1, -1, -1, 1)
 
 
 def _rigid(pose: ArrayLike) -> np.ndarray:

@@ -1,71 +1,88 @@
-"""A capture from a scene folder in the Blender (NeRF-synthetic) format."""
+"""A capture from a scene on disk: choose the poses, pair them with photos, then pick a size."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
-from taichi_nerf.capture.paths import ImageFinder, find_named
-from taichi_nerf.capture.record import HOLD_OUT_EVERY, Capture, View, split
-from taichi_nerf.capture.transforms import read_views
+import numpy as np
+
+from taichi_nerf.capture.camera import Axes
+from taichi_nerf.capture.json_scene import held_out_files
+from taichi_nerf.capture.listing import Listing
+from taichi_nerf.capture.masks import MaskUse
+from taichi_nerf.capture.record import HOLD_OUT_EVERY, Capture, check_view_count, split
+from taichi_nerf.capture.sizing import MOST_PIXELS, choose_downscale, views_at
+from taichi_nerf.capture.sources import choose_listing
+from taichi_nerf.capture.views import Pairing, pair
 from taichi_nerf.errors import NerfError
 
-TRAIN_FILES = ("transforms_train.json", "transforms.json")
-HELD_OUT_FILES = ("transforms_test.json", "transforms_val.json")
 
+def load_capture(
+    folder: str | Path,
+    downscale: float | None = None,
+    *,
+    most_pixels: int = MOST_PIXELS,
+    masks: MaskUse = "auto",
+    axes: Axes = "opengl",
+) -> Capture:
+    """Read a scene's cameras and check that its photos are there; they are decoded later.
 
-def load_capture(folder: str | Path, downscale: float = 1) -> Capture:
-    """Read a scene's cameras and check that its images are there; they are decoded later."""
-    named, folder = Path(folder).name.lower(), _scene_folder(folder)
-    train_file = next(
-        iter(_present(folder, (named,) if named in TRAIN_FILES else TRAIN_FILES)), None
+    `folder` may also be one of its files of poses, to use that one. `downscale` divides the size
+    that the cameras declare. Left out, it is the least that enlarges no photo and keeps the
+    training photos within `most_pixels`. docs/scenes.md explains `masks` and `axes`.
+    """
+    for name, value, kind in (("masks", masks, MaskUse), ("axes", axes, Axes)):
+        if value not in get_args(kind):
+            raise NerfError(f"--{name} is {value!r}; it must be one of {get_args(kind)}.")
+    scene = Path(os.path.abspath(os.path.expanduser(folder)))
+    listing, files, source_notes = choose_listing(scene)
+    if axes == "opencv" and listing.path.suffix.lower() != ".json":
+        raise NerfError(
+            f"--axes opencv is for JSON files, but {listing.path} is {listing.format}, "
+            "whose axes are fixed. Leave the option out."
+        )
+    pairings, photo_notes = pair(listing, files, axes, masks)
+    train, held_out, split_notes = _split(pairings)
+    check_view_count(len(train), scene)
+    choice_notes: list[str] = []
+    if downscale is None:
+        downscale, choice_notes = choose_downscale(train, most_pixels)
+    views, size_notes = views_at([*train, *held_out], downscale)
+    notes = source_notes, listing.notes, photo_notes, split_notes, choice_notes, size_notes
+    return Capture(
+        train=tuple(views[: len(train)]),
+        held_out=tuple(views[len(train) :]),
+        folder=scene.resolve(),
+        downscale=downscale,
+        full_size=train[0].view.camera.size,
+        notes=tuple(note for group in notes for note in group),
+        format=listing.format,
+        pose_file=listing.path,
+        points=_points(listing),
     )
-    if train_file is None:
-        raise NerfError(
-            f"{folder} holds neither {' nor '.join(TRAIN_FILES)}. "
-            "docs/scenes.md describes a scene folder."
-        )
-
-    finder, notes = ImageFinder(folder), list[str]()
-    views, missing = read_views(train_file, finder)
-    if len(views) < len(missing):
-        raise NerfError(
-            f"{train_file} lists {len(views) + len(missing)} images, but only {len(views)} exist. "
-            f"The first that is missing is '{missing[0]}'. Put the images under {folder}."
-        )
-    notes += _skipped(train_file, missing)
-
-    held_out: list[View] = []
-    for file in _present(folder, HELD_OUT_FILES):
-        if not held_out:
-            held_out, missing = read_views(file, finder)
-            notes += _skipped(file, missing)
-    if held_out:
-        parts = tuple(views), tuple(held_out)
-    else:
-        parts = split(views, HOLD_OUT_EVERY)
-        notes.append(f"The scene has no test views, so every {HOLD_OUT_EVERY}th photo is held out.")
-    return Capture(*parts, folder=folder.resolve(), notes=tuple(notes)).downscaled(downscale)
 
 
 def held_out_file(folder: str | Path) -> Path:
     """The camera file of a scene that has been loaded, in which its held-out views are listed."""
-    return _present(_scene_folder(folder), HELD_OUT_FILES + TRAIN_FILES)[0]
+    path = choose_listing(Path(os.path.abspath(os.path.expanduser(folder))))[0].path
+    return next(iter(held_out_files(path.parent)), path)
 
 
-def _scene_folder(given: str | Path) -> Path:
-    path = Path(os.path.expanduser(given))
-    if path.is_file() and path.name.lower() in TRAIN_FILES:
-        return path.parent
-    if not path.is_dir():
-        problem = "is not a folder" if path.exists() else "does not exist"
-        raise NerfError(f"{path} {problem}. Give the folder that holds {TRAIN_FILES[0]}.")
-    return path
+def _split(pairings: Sequence[Pairing]) -> tuple[Sequence[Pairing], Sequence[Pairing], list[str]]:
+    """The scene's own split, if it has one. No photo is both trained on and scored."""
+    listed = [pairing for pairing in pairings if not pairing.held_out]
+    held_out = [pairing for pairing in pairings if pairing.held_out]
+    scored = {pairing.view.source for pairing in held_out}
+    train = [pairing for pairing in listed if pairing.view.source not in scored]
+    if not held_out or not train:
+        note = f"The scene has no test views of its own, so every {HOLD_OUT_EVERY}th is held out."
+        return *split(listed, HOLD_OUT_EVERY), [note]
+    note = f"{len(listed) - len(train)} training photos are test views too, and are held out."
+    return train, held_out, [note] if len(train) < len(listed) else []
 
 
-def _present(folder: Path, names: tuple[str, ...]) -> list[Path]:
-    return [path for name in names if (path := find_named(folder, name))]
-
-
-def _skipped(file: Path, missing: list[str]) -> list[str]:
-    if not missing:
-        return []
-    return [f"Skipped {len(missing)} frames of {file.name} with no image, such as '{missing[0]}'."]
+def _points(listing: Listing) -> np.ndarray | None:
+    points = listing.read_points() if listing.read_points else np.empty((0, 3))
+    points = points[np.isfinite(points).all(axis=1)]
+    return points if len(points) else None

@@ -1,48 +1,23 @@
-"""Camera files in the transforms JSON format, which Blender scenes and `render --cameras` use."""
+"""Cameras from the frames of a transforms JSON, as scenes and `render --cameras` have them."""
 
 import math
 import reprlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from taichi_nerf.capture.camera import Camera
-from taichi_nerf.capture.images import image_size
-from taichi_nerf.capture.paths import ImageFinder
-from taichi_nerf.capture.record import View
+from taichi_nerf.capture.camera import Axes, Camera, Size
+from taichi_nerf.capture.lenses import supported_model
+from taichi_nerf.capture.listing import blaming
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import read_json
 
 Frame = dict[str, Any]  # a frame's own keys, over the file's top-level ones
 
-PERSPECTIVE_MODELS = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV")
-FISHEYE_MODEL = "OPENCV_FISHEYE"
 OTHER_LENS_KEYS = ("latlong", "equirectangular", "orthographic", "ftheta_p0")
 FOCAL_KEYS = [(f"fl_{axis}", f"camera_angle_{axis}", f"{axis}_fov") for axis in "xy"]
 
 
-def read_views(path: Path, finder: ImageFinder) -> tuple[list[View], list[str]]:
-    """The frames whose images exist, in file order, and the paths of those that do not."""
-    views, missing = [], []
-    for index, frame in enumerate(_read_frames(path)):
-        with _blaming(path, index):
-            written = frame.get("file_path")
-            if not isinstance(written, str) or not written.strip():
-                raise NerfError("it has no 'file_path'")
-            image = finder.find(written.strip())
-        if image is None:
-            missing.append(written)
-            continue
-        size = image_size(image)
-        with _blaming(path, index):
-            camera = _camera(frame, size)
-            camera.check_fits(size)
-        views.append(View(written.strip().replace("\\", "/").removeprefix("./"), camera, image))
-    return views, missing
-
-
-def read_cameras(path: Path, like: Camera, full_size: tuple[int, int]) -> list[Camera]:
+def read_cameras(path: Path, like: Camera, full_size: Size, axes: Axes = "opengl") -> list[Camera]:
     """Every frame's camera, with or without images.
 
     What the file leaves out comes from `like`, a training camera. Pixel units then refer to
@@ -50,19 +25,19 @@ def read_cameras(path: Path, like: Camera, full_size: tuple[int, int]) -> list[C
     """
     full = like.resized(*full_size)
     cameras = []
-    for index, frame in enumerate(_read_frames(path)):
-        with _blaming(path, index):
-            camera = _camera(frame, full.size, full)
+    for index, frame in enumerate(frames_of(path, read_json(path))):
+        with blaming(f"{path}, frame {index}"):
+            camera = frame_camera(frame, full.size, full).read_as(axes)
             cameras.append(camera if "w" in frame or "h" in frame else camera.resized(*like.size))
     return cameras
 
 
-def _read_frames(path: Path) -> list[Frame]:
-    document = read_json(path)
+def frames_of(path: Path, document: dict[str, Any]) -> list[Frame]:
     frames = document.get("frames")
     if not isinstance(frames, list) or not frames or not all(isinstance(f, dict) for f in frames):
         raise NerfError(f"{path} has no list of 'frames'. docs/scenes.md describes the format.")
-    return [_inherit(document, frame) for frame in frames]
+    shared = {key: value for key, value in document.items() if key != "frames"}
+    return [_inherit(shared, frame) for frame in frames]
 
 
 def _inherit(shared: Frame, own: Frame) -> Frame:
@@ -72,15 +47,7 @@ def _inherit(shared: Frame, own: Frame) -> Frame:
     return {key: value for key, value in shared.items() if value is not None} | own
 
 
-@contextmanager
-def _blaming(path: Path, index: int) -> Iterator[None]:
-    try:
-        yield
-    except NerfError as error:
-        raise NerfError(f"{path}, frame {index}: {error}. Correct it in that file.") from None
-
-
-def _camera(frame: Frame, image: tuple[int, int], like: Camera | None = None) -> Camera:
+def frame_camera(frame: Frame, image: Size, like: Camera | None = None) -> Camera:
     if "transform_matrix" not in frame:
         raise NerfError("it has no 'transform_matrix'")
     width, height = round(_number(frame, "w", image[0])), round(_number(frame, "h", image[1]))
@@ -133,7 +100,5 @@ def _distortion(frame: Frame) -> list[float]:
 
 def _is_fisheye(frame: Frame) -> bool:
     model = next((key for key in OTHER_LENS_KEYS if frame.get(key)), None)
-    model = str(model or frame.get("camera_model", "PINHOLE")).upper()
-    if model not in (*PERSPECTIVE_MODELS, FISHEYE_MODEL):
-        raise NerfError(f"the lens model {model} is not supported; OPENCV and {FISHEYE_MODEL} are")
-    return model == FISHEYE_MODEL or frame.get("is_fisheye") in (True, "true", "True")
+    lens = supported_model(str(model or frame.get("camera_model", "PINHOLE")))
+    return lens.fisheye or frame.get("is_fisheye") in (True, "true", "True")

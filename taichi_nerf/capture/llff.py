@@ -1,0 +1,93 @@
+"""LLFF's poses_bounds.npy: a row of 17 numbers for each photo, in the order of their file names.
+
+A row is a 3 x 5 matrix and then the near and far depth. The matrix's columns are the camera's down,
+right and back axes, its position, and (height, width, focal length).
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from taichi_nerf.capture import colmap
+from taichi_nerf.capture.camera import Camera, Size
+from taichi_nerf.capture.listing import MAKING_POSES, Entry, Listing
+from taichi_nerf.capture.paths import PhotoSet, SceneFiles, photos_in, reduction_of, visible
+from taichi_nerf.errors import NerfError
+
+FILE_NAME = "poses_bounds.npy"
+
+
+def read_listing(path: Path, files: SceneFiles) -> Listing:
+    rows = _read_rows(path)
+    photo_sets, notes = _photo_sets(path, len(rows))
+    names = [photo.name for photo in photo_sets[0].paths if photo]
+    entries = [
+        Entry(name, f"{path}, row {n} ({name})", partial(_camera, row), depth_range=_depths(row))
+        for n, (name, row) in enumerate(zip(names, rows, strict=True))
+    ]
+    return Listing(path, "LLFF", entries, photo_sets, partial(_model_points, rows, files), notes)
+
+
+def _read_rows(path: Path) -> np.ndarray:
+    try:
+        rows = np.array(np.lib.format.open_memmap(path, "r"), float)
+    except (ValueError, TypeError, SyntaxError, TokenError) as error:
+        raise NerfError(
+            f"{path} is cut short, or is no NumPy array ({error}). Copy it again. {MAKING_POSES}"
+        ) from None
+    if rows.ndim != 2 or rows.shape[1] != 17 or not len(rows):
+        raise NerfError(f"{path} has shape {rows.shape}. LLFF needs 17 numbers for each photo.")
+    return rows
+
+
+def _photo_sets(path: Path, rows: int) -> tuple[list[PhotoSet], list[str]]:
+    """Rows have no names, so only a folder with one photo for each can be paired with them."""
+    folders = {n: f for f in visible(path.parent) if (n := reduction_of(f.name)) and f.is_dir()}
+    sets, others = [], []
+    for reduction, folder in sorted((folders or {1: path.parent}).items()):
+        if len(photos := photos_in(folder)) == rows:
+            sets.append(PhotoSet(photos, reduction))
+        else:
+            others.append(f"{folder.name}/ has {len(photos)} photos")
+    if not sets:
+        raise NerfError(
+            f"{path} has {rows} poses, but {' and '.join(others)}. The file holds no names, so "
+            "they cannot be paired. Keep just the photos that COLMAP placed, or add its model."
+        )
+    return sets, [f"Passed over a folder: {other} for {rows} poses." for other in others]
+
+
+def _camera(row: np.ndarray, _: Size) -> Camera:
+    if not np.isfinite(row[:15]).all():
+        raise NerfError("the pose holds NaN or infinity")
+    down, right, back, position, (height, width, focal) = row[:15].reshape(3, 5).T
+    pose = np.column_stack([right, -down, back, position])
+    return Camera.pinhole(pose, round(width), round(height), focal)
+
+
+def _depths(row: np.ndarray) -> tuple[float, float] | None:
+    near, far = row[15:].tolist()
+    return (near, far) if 0 < near < far < np.inf else None
+
+
+def _model_points(rows: np.ndarray, files: SceneFiles) -> np.ndarray:
+    """The points of the COLMAP model that the file was made from, if that is still there."""
+    for model in colmap.find_models(files):
+        with suppress(NerfError):
+            if _lie_within_depths(points := colmap.read_points(model), rows):
+                return points
+    return np.empty((0, 3))
+
+
+def _lie_within_depths(points: np.ndarray, rows: Sequence[np.ndarray] | np.ndarray) -> bool:
+    """Points of another reconstruction have another frame and scale, and fail this."""
+    sample, shares = points[:: len(points) // 2000 + 1], []
+    for row in rows:
+        _, _, back, position, _ = row[:15].reshape(3, 5).T
+        depths = (position - sample) @ back
+        shares.append(np.sum((row[15] <= depths) & (depths <= row[16])) / max(len(sample), 1))
+    return bool(np.median(shares) > 0.6)
