@@ -17,8 +17,12 @@ from taichi_nerf.capture.folder import load_capture
 from taichi_nerf.capture.record import Capture, View
 from taichi_nerf.devices.choice import Arch, use_device
 from taichi_nerf.errors import NerfError
+from taichi_nerf.field.encoding import Encoding
+from taichi_nerf.field.gradient_check import check_gradient
+from taichi_nerf.methods.classic import PaperSettings, SmallSettings
+from taichi_nerf.methods.fast import FastSettings
 from taichi_nerf.methods.model import Frame, Model, RayColours, RaySamples
-from taichi_nerf.methods.settings import FastSettings
+from taichi_nerf.methods.settings import Settings
 from taichi_nerf.outputs.metrics import Scores, score_view
 from taichi_nerf.training.budget import Budget
 from taichi_nerf.training.checkpoint import read_checkpoint, write_checkpoint
@@ -30,17 +34,22 @@ __all__ = [
     "Budget",
     "Camera",
     "Capture",
+    "Encoding",
     "FastSettings",
     "Frame",
     "Model",
     "NerfError",
+    "PaperSettings",
     "Progress",
     "RayColours",
     "RaySamples",
     "Scores",
+    "Settings",
+    "SmallSettings",
     "Trainer",
     "View",
     "capture_from_arrays",
+    "check_gradient",
     "evaluate",
     "load_capture",
     "open_run",
@@ -52,7 +61,7 @@ __all__ = [
 
 def train(
     capture: Capture,
-    settings: FastSettings | None = None,
+    settings: Settings | None = None,
     *,
     seconds: float | None = None,
     steps: int | None = None,
@@ -62,6 +71,7 @@ def train(
     out: str | Path | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    encoding: type[Encoding] | None = None,
 ) -> Model:
     """Train for `seconds` or `steps` in all; with neither, for as long as the data calls for.
 
@@ -77,7 +87,8 @@ def train(
         if run and cleanup.enter_context(run.claimed(resume, overwrite)):
             checkpoint = read_checkpoint(run.checkpoint)
         use_device(arch)
-        trainer = cleanup.enter_context(Trainer(capture, settings, budget, seed, checkpoint))
+        trainer = Trainer(capture, settings, budget, seed, checkpoint, encoding)
+        cleanup.enter_context(trainer)
         try:
             run_training(trainer, run, callback)
         except BaseException:
@@ -101,8 +112,10 @@ def save_run(model: Model, folder: str | Path, overwrite: bool = False) -> None:
         run.keep_only_checkpoint()
 
 
-def open_run(folder: str | Path, arch: Arch = "auto") -> Model:
-    """The model of a run. Its scene need not be present."""
+def open_run(
+    folder: str | Path, arch: Arch = "auto", encoding: type[Encoding] | None = None
+) -> Model:
+    """The model of a run. Its scene need not be present, but an `encoding` of your own must."""
     checkpoint = read_checkpoint(RunFolder(folder).checkpoint)
     use_device(arch)
-    return checkpoint.load_model()
+    return checkpoint.load_model(encoding)

@@ -42,7 +42,9 @@ def evaluate(options: Options) -> None:
         if scene is None or not (options.scene or scene.exists()):
             where = f"is no longer at {scene}" if scene else "was given as arrays"
             raise NerfError(f"The scene of {run.path} {where}. Give its folder as --scene.")
-        capture = api.load_capture(scene, model.origin.downscale)
+        capture = api.load_capture(
+            scene, model.origin.downscale, masks=model.origin.masks, axes=model.origin.axes
+        )
         if model.origin.folder and not model.origin.is_of(capture):
             raise NerfError(
                 f"{run.path} was not trained on the cameras of {scene}. "

@@ -49,7 +49,7 @@ def _replace(partial: Path, path: Path) -> None:
 
 def write_json(path: Path, document: dict[str, Any]) -> None:
     with replacing(path) as stream:
-        stream.write(json.dumps(document, indent=2).encode() + b"\n")
+        stream.write(json.dumps(document, indent=2, default=os.fspath).encode() + b"\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -67,7 +67,7 @@ class _Lines:
 
     def __iter__(self) -> Iterator[str]:
         with self._path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            for self.number, self.line in enumerate(file, 1):  # noqa: B020
+            for self.number, self.line in enumerate(file, 1):
                 if declared := DECLARED_COUNT.match(self.line):
                     self._declared = int(declared[1])
                 elif not (text := self.line.strip()).startswith("#"):

@@ -1,5 +1,6 @@
 """A capture from a scene on disk: choose the poses, pair them with photos, then pick a size."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +9,6 @@ from typing import get_args
 import numpy as np
 
 from taichi_nerf.capture.camera import Axes
-from taichi_nerf.capture.json_scene import held_out_files
 from taichi_nerf.capture.listing import Listing
 from taichi_nerf.capture.masks import MaskUse
 from taichi_nerf.capture.record import HOLD_OUT_EVERY, Capture, check_view_count, split
@@ -23,6 +23,7 @@ def load_capture(
     downscale: float | None = None,
     *,
     most_pixels: int = MOST_PIXELS,
+    most_per_photo: float = math.inf,
     masks: MaskUse = "auto",
     axes: Axes = "opengl",
 ) -> Capture:
@@ -30,7 +31,8 @@ def load_capture(
 
     `folder` may also be one of its files of poses, to use that one. `downscale` divides the size
     that the cameras declare. Left out, it is the least that enlarges no photo and keeps the
-    training photos within `most_pixels`. docs/scenes.md explains `masks` and `axes`.
+    training photos within `most_pixels`, or `most_per_photo` on average.
+    docs/scenes.md explains `masks` and `axes`.
     """
     for name, value, kind in (("masks", masks, MaskUse), ("axes", axes, Axes)):
         if value not in get_args(kind):
@@ -47,7 +49,9 @@ def load_capture(
     check_view_count(len(train), scene)
     choice_notes: list[str] = []
     if downscale is None:
-        downscale, choice_notes = choose_downscale(train, most_pixels)
+        downscale, choice_notes = choose_downscale(
+            train, int(min(most_pixels, most_per_photo * len(train)))
+        )
     views, size_notes = views_at([*train, *held_out], downscale)
     notes = source_notes, listing.notes, photo_notes, split_notes, choice_notes, size_notes
     return Capture(
@@ -60,13 +64,9 @@ def load_capture(
         format=listing.format,
         pose_file=listing.path,
         points=_points(listing),
+        masks=masks,
+        axes=axes,
     )
-
-
-def held_out_file(folder: str | Path) -> Path:
-    """The camera file of a scene that has been loaded, in which its held-out views are listed."""
-    path = choose_listing(Path(os.path.abspath(os.path.expanduser(folder))))[0].path
-    return next(iter(held_out_files(path.parent)), path)
 
 
 def _split(pairings: Sequence[Pairing]) -> tuple[Sequence[Pairing], Sequence[Pairing], list[str]]:

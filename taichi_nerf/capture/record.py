@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from taichi_nerf.capture.camera import Camera
+from taichi_nerf.capture.camera import Axes, Camera
 from taichi_nerf.capture.images import Photo, read_rgba
-from taichi_nerf.capture.masks import Mask
+from taichi_nerf.capture.masks import Mask, MaskUse
 from taichi_nerf.errors import NerfError
 
 HOLD_OUT_EVERY = 8  # in captures that name no test views
@@ -57,6 +57,8 @@ class Capture:
     format: str = "arrays"
     pose_file: Path | None = None
     points: np.ndarray | None = field(default=None, repr=False)  # (n, 3), in the poses' frame
+    masks: MaskUse = "auto"  # as they were asked for
+    axes: Axes = "opengl"
 
     def __post_init__(self) -> None:
         check_view_count(len(self.train), self.folder)

@@ -7,7 +7,7 @@ import numpy as np
 
 from taichi_nerf.capture.arrays import capture_from_arrays
 from taichi_nerf.capture.record import Capture
-from taichi_nerf.methods.settings import FastSettings
+from taichi_nerf.methods.fast import FastSettings
 from taichi_nerf.outputs.metrics import score_view
 from taichi_nerf.runtime import backend
 from taichi_nerf.training.budget import Budget

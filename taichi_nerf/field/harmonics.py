@@ -9,24 +9,14 @@ from taichi_nerf.runtime.types import Patch, Vec3
 WIDTH = 16
 
 # The square of each function's normalising factor, times 4 pi.
+# fmt: off
 _SQUARES = (
     1,
-    3,
-    3,
-    3,
-    15,
-    15,
-    5 / 4,
-    15,
-    15 / 4,
-    35 / 8,
-    105,
-    21 / 8,
-    7 / 4,
-    21 / 8,
-    105 / 4,
-    35 / 8,
+    3, 3, 3,
+    15, 15, 5 / 4, 15, 15 / 4,
+    35 / 8, 105, 21 / 8, 7 / 4, 21 / 8, 105 / 4, 35 / 8,
 )
+# fmt: on
 _FACTORS = ti.Vector([math.sqrt(square / (4 * math.pi)) for square in _SQUARES])
 
 

@@ -1,4 +1,4 @@
-"""The position encoding: a multi-resolution hash grid (Müller et al. 2022).
+"""A multi-resolution hash grid (Müller et al. 2022).
 
 Each level is a lattice over the cube, whose vertices share a table of trainable feature vectors.
 A point's features at a level are interpolated from the 8 vertices around it; its encoding is the
@@ -12,6 +12,7 @@ a sum needs no second formula for coarse levels, and keeps neighbours along x in
 import numpy as np
 import taichi as ti
 
+from taichi_nerf.field.encoding import Encoding
 from taichi_nerf.field.product import load_row, store_row
 from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.storage import Storage
@@ -22,16 +23,17 @@ from taichi_nerf.runtime.types import IVec3, Patch, Static, Vec3
 HASH_STRIDES = (1, 1009639, 184647)
 
 
-@ti.data_oriented
-class HashGrid:
+class HashGrid(Encoding):
     def __init__(self, storage: Storage, levels: int, features: int, entries: int) -> None:
         """`entries`, to each level, is a power of two."""
         self.levels, self.features, self.entries = levels, features, entries
         self.width = levels * features
+        self.trainable = {"grid": (levels * entries, features)}
+        super().__init__(storage)
+        self.table = self.parameters["grid"]
         self._on_gpu = backend.current().is_gpu
         self._slices = -(-backend.current().threads // levels)
         with storage.tree() as tree:
-            self.table = tree.field(ti.f32, levels * entries, features, grad=True)
             # Data, not constants, so that scenes of any resolution share the compiled kernels.
             self._resolution = tree.field(ti.f32, levels)
             self._strides = tree.field(ti.i32, levels, vector=3)
@@ -42,9 +44,6 @@ class HashGrid:
         strides = [(1, n, n * n) if n**3 <= self.entries else HASH_STRIDES for n in sides]
         self._resolution.from_numpy(resolutions.astype(np.float32))
         self._strides.from_numpy(np.array(strides, np.int32))
-
-    def random_table(self, rng: np.random.Generator) -> np.ndarray:
-        return (rng.random(self.table.shape, np.float32) - 0.5) * 2e-4
 
     @ti.func
     def _vertices(self, point: Vec3, level: ti.i32) -> tuple[Patch, Patch]:
@@ -72,7 +71,6 @@ class HashGrid:
 
     @ti.kernel
     def backward(self, samples: Static, gradient: Static):
-        """Add to the table's gradient, given that of each sample's encoding."""
         if ti.static(self._on_gpu):
             # Level by level, so that the atomics of a warp land in one table.
             for level, s in ti.ndrange(self.levels, samples.count[None]):

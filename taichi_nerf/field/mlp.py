@@ -2,14 +2,14 @@
 
 With one sample to a row,
 
-    forward            y = relu(x W + b)          no relu on the last layer
+    forward            y = relu(x W + b)          some layers have no relu
     weight gradient    dW = x.T dy,   db = the sum of dy's rows
     input gradient     dx = dy W.T,   and 0 where the relu that made x was off
 
 `mlp_cpu` and `mlp_gpu` spread these three products over threads for a batch of samples.
 """
 
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import taichi as ti
@@ -21,12 +21,21 @@ from taichi_nerf.runtime.types import IVec2, Patch, Static
 TILE = 64  # samples that are processed together; batch buffers hold whole tiles
 
 
+class LayerShape(NamedTuple):
+    """Every width is a multiple of 4."""
+
+    outputs: int
+    relu: bool = True
+    joined: int = 0  # further inputs, beside the outputs of the layer before: a skip connection
+
+
 @ti.data_oriented
 class Layer:
-    def __init__(self, tree: Tree, inputs: int, outputs: int, first: bool, last: bool) -> None:
-        self.inputs, self.outputs = inputs, outputs
-        self.follows_relu, self.has_relu = not first, not last
-        self.weights = tree.field(ti.f32, inputs + 1, outputs, grad=True)  # the last row is b
+    def __init__(self, tree: Tree, passed_on: int, follows_relu: bool, shape: LayerShape) -> None:
+        self.outputs, self.has_relu, self.joined = shape
+        self.inputs = passed_on + self.joined
+        self.passed_on, self.follows_relu = passed_on, follows_relu
+        self.weights = tree.field(ti.f32, self.inputs + 1, self.outputs, grad=True)  # W over b
 
     def random_weights(self, rng: np.random.Generator) -> np.ndarray:
         """Glorot's uniform initialisation, and no bias."""
@@ -48,26 +57,28 @@ class Layer:
     def gate(self, patch: Patch, x: Static, i: ti.i32, j: ti.i32) -> Patch:
         """From a patch of dy W.T that starts at (i, j), to dx."""
         dx = patch
-        if ti.static(self.follows_relu):
-            dx = ti.select(load(x, i, j, (patch.n, patch.m)) > 0.0, patch, 0.0)
+        if ti.static(self.follows_relu):  # noqa: SIM102 (only the outer test is static)
+            if ti.static(not self.joined) or j < self.passed_on:
+                dx = ti.select(load(x, i, j, (patch.n, patch.m)) > 0.0, patch, 0.0)
         return dx
 
 
 @ti.data_oriented
 class Mlp:
-    """Layers of the given widths, input first. Every width is a multiple of 4."""
-
-    def __init__(self, storage: Storage, widths: list[int]) -> None:
-        self.widths = widths
+    def __init__(
+        self, storage: Storage, inputs: int, shapes: list[LayerShape], follows_relu: bool = False
+    ) -> None:
+        """At most one layer has `joined` inputs."""
+        self.layers: list[Layer] = []
         with storage.tree() as tree:
-            self.layers = [
-                Layer(tree, inputs, outputs, first=index == 0, last=index == len(widths) - 2)
-                for index, (inputs, outputs) in enumerate(pairwise(widths))
-            ]
+            for shape in shapes:
+                self.layers.append(Layer(tree, inputs, follows_relu, shape))
+                inputs, follows_relu = shape.outputs, shape.relu
+        self.widths = [layer.inputs for layer in self.layers] + [inputs]
 
     @ti.func
     def evaluate(self, inputs: Patch) -> Patch:
-        """The output vector for one input vector, computed by one thread."""
+        """The output for one input, computed by one thread. Only the first layer may join any."""
         row = repeat_row(inputs, 1)
         return self._through(self.layers[0], self.layers[1:], row)[0, :]
 
@@ -89,18 +100,29 @@ class Mlp:
 class MlpPasses:
     """Forward and backward passes over a batch: what the two schedules have in common.
 
-    Write `input`, call `forward`, read `output`. Then replace `output` by its gradient and call
-    `backward`: it adds to the weights' gradients and replaces `input` by its own gradient.
-    Working in place halves the memory that a step moves.
+    Write `input` and the `joined` columns, call `forward`, read `output`. Then replace `output` by
+    its gradient (from before its relu, if it has one) and call `backward`: that adds to the
+    weights' gradients, and replaces the inputs by theirs. In place, half as much memory is moved.
     """
 
-    def __init__(self, storage: Storage, mlp: Mlp, capacity: int, count: ti.Field) -> None:
+    def __init__(
+        self, storage: Storage, mlp: Mlp, capacity: int, count: ti.Field, output: ti.Field | None
+    ) -> None:
+        """`count` holds the number of samples. `output` may be another network's `input`."""
         self.mlp, self.count = mlp, count
-        activations = []
-        for width in mlp.widths:  # a tree each: Vulkan promises only 128 MiB to a buffer
-            with storage.tree() as tree:
-                activations.append(tree.field(ti.f32, -(-capacity // TILE) * TILE, width))
-        self.input, self.output = activations[0], activations[-1]
-        self.stages = list(
-            zip(mlp.layers, activations, activations[1:], strict=False)
-        )  # layer, x, y
+        buffers = []
+        for width in mlp.widths if output is None else mlp.widths[:-1]:
+            with storage.tree() as tree:  # a tree each: Vulkan promises only 128 MiB to a buffer
+                buffers.append(tree.field(ti.f32, -(-capacity // TILE) * TILE, width))
+        buffers += [] if output is None else [output]
+        self.input, self.output = buffers[0], buffers[-1]
+        self.stages = list(zip(mlp.layers, buffers[:-1], buffers[1:], strict=True))  # layer, x, y
+        # The buffer that takes the joined inputs, and their first column; 0 if there are none.
+        joins = [(x, layer.passed_on) for layer, x, _ in self.stages if layer.joined]
+        self.joined, self.joined_at = joins[0] if joins else (self.input, 0)
+
+    def forward(self) -> None:
+        raise NotImplementedError
+
+    def backward(self) -> None:
+        raise NotImplementedError

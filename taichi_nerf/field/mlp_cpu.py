@@ -13,7 +13,7 @@ from taichi_nerf.field.mlp import TILE, Layer, Mlp, MlpPasses
 from taichi_nerf.field.product import load, load_row, product, store
 from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.storage import Storage, Tree
-from taichi_nerf.runtime.types import IVec2
+from taichi_nerf.runtime.types import IVec2, Static
 
 PATCH_SIZE = 64
 LANES_PER_THREAD = 4  # a thread that was held up can leave lanes to the others
@@ -28,8 +28,10 @@ def patch_shape(height: int, width: int) -> tuple[int, int]:
 
 @ti.data_oriented
 class CpuPasses(MlpPasses):
-    def __init__(self, storage: Storage, mlp: Mlp, capacity: int, count: ti.Field) -> None:
-        super().__init__(storage, mlp, capacity, count)
+    def __init__(
+        self, storage: Storage, mlp: Mlp, capacity: int, count: ti.Field, output: ti.Field | None
+    ) -> None:
+        super().__init__(storage, mlp, capacity, count, output)
         self._lanes = LANES_PER_THREAD * backend.current().threads
         self._tallest = max(layer.weights.shape[0] for layer in mlp.layers)
         with storage.tree() as tree:
@@ -48,7 +50,7 @@ class CpuPasses(MlpPasses):
         ti.loop_config(block_dim=4)
         for tile in range((self.count[None] + TILE - 1) // TILE):
             for layer in ti.static(self._layers):
-                layer.forward(tile * TILE)
+                layer.through_weights(layer.x, layer.layer.weights, layer.y, tile * TILE, False)
 
     @ti.kernel
     def _backward(self):
@@ -63,7 +65,7 @@ class CpuPasses(MlpPasses):
                 samples = IVec2(tile * TILE, ti.min((tile + 1) * TILE, count))
                 for layer in ti.static(self._layers[::-1]):
                     layer.sum_weight_gradient(samples, lane)
-                    layer.input_gradient(tile * TILE)
+                    layer.through_weights(layer.y, layer.transposed, layer.x, tile * TILE, True)
 
         ti.loop_config(block_dim=8)
         for row in range(self._tallest):
@@ -82,26 +84,22 @@ class TiledLayer:
         self.lane_sums = tree.field(ti.f32, lanes * (layer.inputs + 1), layer.outputs)
 
     @ti.func
-    def forward(self, first: ti.i32) -> None:
-        shape = ti.static(patch_shape(TILE, self.outputs))
-        span = IVec2(0, self.inputs)
-        for across in range(self.outputs // shape[1]):
+    def through_weights(
+        self, source: Static, weights: Static, target: Static, first: ti.i32, backward: Static
+    ) -> None:
+        """y from x W; or, going backward, dx from dy W.T."""
+        summed, width = ti.static((self.inputs, self.outputs)[:: -1 if backward else 1])
+        # No patch of dx may straddle the edge of the joined inputs, which have no relu.
+        shape = ti.static(patch_shape(TILE, math.gcd(width, self.layer.joined * backward)))
+        for across in range(width // shape[1]):
             for down in range(TILE // shape[0]):
                 i, j = first + down * shape[0], across * shape[1]
-                patch = product(self.x, self.layer.weights, IVec2(i, j), span, shape, False)
-                patch = self.layer.activate(patch, j)
-                store(self.y, i, j, patch)
-
-    @ti.func
-    def input_gradient(self, first: ti.i32) -> None:
-        shape = ti.static(patch_shape(TILE, self.inputs))
-        span = IVec2(0, self.outputs)
-        for across in range(self.inputs // shape[1]):
-            for down in range(TILE // shape[0]):
-                i, j = first + down * shape[0], across * shape[1]
-                patch = product(self.y, self.transposed, IVec2(i, j), span, shape, False)
-                patch = self.layer.gate(patch, self.x, i, j)
-                store(self.x, i, j, patch)
+                patch = product(source, weights, IVec2(i, j), IVec2(0, summed), shape, False)
+                if ti.static(backward):
+                    patch = self.layer.gate(patch, target, i, j)
+                else:
+                    patch = self.layer.activate(patch, j)
+                store(target, i, j, patch)
 
     @ti.func
     def sum_weight_gradient(self, samples: IVec2, lane: ti.i32) -> None:

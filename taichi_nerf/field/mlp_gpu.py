@@ -124,12 +124,13 @@ class GpuPasses(MlpPasses):
         self, layer: Static, source: Static, target: Static, backward: Static
     ) -> None:
         """y from x W; or, going backward, dx from dy W.T."""
-        tiles = ti.static(tiling(*target.shape))
+        summed, width = ti.static((layer.inputs, layer.outputs)[:: -1 if backward else 1])
+        tiles = ti.static(tiling(target.shape[0], width))
         blocks = ti.static(min(BLOCKS, tiles.down * tiles.across))
         ti.loop_config(block_dim=tiles.threads)
         for rank in range(blocks * tiles.threads):
             number, thread = rank // tiles.threads, rank % tiles.threads
-            size, span = IVec2(self.count[None], target.shape[1]), IVec2(0, source.shape[1])
+            size, span = IVec2(self.count[None], width), IVec2(0, summed)
             while tile_corner(tiles, number)[0] < size[0]:  # the same for a whole block
                 tile = tile_corner(tiles, number)
                 flips = ti.static((True, backward))

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from taichi_nerf.capture.framing import Framing
 from taichi_nerf.capture.record import Capture
-from taichi_nerf.methods.settings import FastSettings
+from taichi_nerf.methods.settings import Settings
 from taichi_nerf.rays.photos import Photos
 from taichi_nerf.rays.space import SceneSpace
 from taichi_nerf.runtime import backend
@@ -15,28 +17,55 @@ from taichi_nerf.sampling.bounds import find_bounds
 CPU_BATCH = 2**14  # to each pair of cores
 GPU_BATCH = 2**17
 
+# Where alpha tells what is empty, a thick fog ends the first rays early. Without it, a thick fog
+# would let each photo paint itself onto whatever is just in front of its camera.
+FOG_WITH_ALPHA, FOG_WITHOUT_ALPHA = 10.0, 0.3
+DISTORTION = {"object": 0.0, "forward": 1e-3, "unbounded": 1e-3}
+STRATA_PER_PIXEL = {"object": 0.55, "forward": 0.55, "unbounded": 0.4}
 
-def resolve(settings: FastSettings, photos: Photos) -> FastSettings:
+
+def resolve(
+    settings: Settings, photos: Photos, framing: Framing, frustum: np.ndarray | None
+) -> Settings:
     """Fill in every setting that was left as None."""
-    bounds = settings.bounds or tuple(find_bounds(photos).flat)
-    detail = _pixels_across(photos, SceneSpace.around(bounds))
+    bounds = settings.bounds or tuple(_bounds(settings, photos, framing).flat)
+    detail = _pixels_across(photos, framing, SceneSpace.around(bounds), frustum)
     # Small photos leave time to place surfaces more finely than a pixel, which sharpens edges.
     detail = max(detail, min(1.8 * detail, 400))
-    return replace(
-        settings,
-        bounds=bounds,
-        batch=settings.batch or _batch(),
-        finest=settings.finest or int(np.clip(0.9 * detail, 64, 2048)),
-        strata=settings.strata or int(np.clip(0.55 * detail, 64, 1024)),
-    )
+    derived: dict[str, Any] = {
+        "kind": framing.kind,
+        "bounds": bounds,
+        "batch": _batch(),
+        "finest": int(np.clip(0.9 * detail, 64, 4096)),
+        "strata": int(np.clip(STRATA_PER_PIXEL[framing.kind] * detail, 64, 1024)),
+        "fog": FOG_WITH_ALPHA if photos.backdrop.transparent else FOG_WITHOUT_ALPHA,
+        "distortion": DISTORTION[framing.kind],
+        "stop_transmittance": 0.03 if settings.sampler == "occupancy" else 1e-3,
+    }
+    return replace(settings, **{n: v for n, v in derived.items() if getattr(settings, n) is None})
 
 
 def default_seconds(capture: Capture) -> int:
     """A budget that grows with the photos' detail and shrinks on a quicker device."""
-    device = backend.current()
-    speed = 6 if device.is_gpu else math.sqrt(device.threads / 2)
     on_two_cores = min(30 * math.sqrt(capture.pixels / 1e6), 600)
-    return max(10, 10 * round(on_two_cores / speed / 10))
+    return max(10, 10 * round(on_two_cores / _speed() / 10))
+
+
+def useful_pixels(seconds: float | None) -> float:
+    """The size of photo beyond which a budget would only leave the extra detail unlearned."""
+    return 2**20 * max(1, _speed() * (seconds or 300) / 300)
+
+
+def _speed() -> float:
+    """Roughly, as a multiple of two cores'."""
+    device = backend.current()
+    return 6 if device.is_gpu else math.sqrt(device.threads / 2)
+
+
+def _bounds(settings: Settings, photos: Photos, framing: Framing) -> np.ndarray:
+    if framing.kind == "object" and not settings.reach:
+        return find_bounds(photos, framing.box)
+    return framing.box
 
 
 def _batch() -> int:
@@ -45,8 +74,15 @@ def _batch() -> int:
     return GPU_BATCH if device.is_gpu else min(CPU_BATCH * pairs, GPU_BATCH)
 
 
-def _pixels_across(photos: Photos, space: SceneSpace) -> float:
-    """How many pixels wide the scene's cube is in a typical photo."""
+def _pixels_across(
+    photos: Photos, framing: Framing, subject: SceneSpace, frustum: np.ndarray | None
+) -> float:
+    """How many pixels wide the field's cube is in a typical photo."""
     cameras = [view.camera for view in photos.views]
-    distances = [np.linalg.norm(camera.position - space.centre) / space.side for camera in cameras]
-    return float(np.median([c.focal[0] for c in cameras] / np.maximum(distances, 0.5)))
+    focals = np.array([camera.focal[0] for camera in cameras])
+    if frustum is not None:
+        x, depth = frustum[0, :3], frustum[3, :3]
+        return float(np.median(focals) * (depth @ depth) / np.linalg.norm(np.cross(x, depth)))
+    distances = [np.linalg.norm(c.position - subject.centre) / subject.side for c in cameras]
+    across = float(np.median(focals / np.maximum(distances, 0.5)))
+    return 2 * across if framing.kind == "unbounded" else across

@@ -9,15 +9,21 @@ import numpy as np
 import taichi as ti
 from numpy.typing import ArrayLike
 
-from taichi_nerf.capture.camera import Camera
+from taichi_nerf.capture.camera import Axes, Camera
+from taichi_nerf.capture.framing import up_direction
+from taichi_nerf.capture.masks import MaskUse
 from taichi_nerf.capture.record import Capture
 from taichi_nerf.errors import NerfError
-from taichi_nerf.methods.fast import FastScene
-from taichi_nerf.methods.settings import FastSettings
+from taichi_nerf.field.encoding import Encoding
+from taichi_nerf.methods.scene import Scene
+from taichi_nerf.methods.settings import Settings
 from taichi_nerf.rays.lens import pack_cameras
 from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Vec3
-from taichi_nerf.tracing.frame import RAYS_PER_LAUNCH, Traced, camera_rays
+from taichi_nerf.tracing.frame import RAYS_PER_LAUNCH, camera_rays
+from taichi_nerf.tracing.hierarchy import EVERYWHERE
+from taichi_nerf.volume.tally import Traced
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,22 @@ class Origin:
     folder: Path | None
     downscale: float
     full_size: tuple[int, int]  # of the first photo, before downscaling
+    frustum: np.ndarray | None = None  # of a forward-facing scene
+    masks: MaskUse = "auto"
+    axes: Axes = "opengl"
+
+    def options(self) -> dict[str, Any]:
+        """The options of `train` that read the same capture again."""
+        return {
+            "scene": self.folder,
+            "downscale": self.downscale,
+            "masks": self.masks,
+            "axes": self.axes,
+        }
+
+    @property
+    def up(self) -> np.ndarray:
+        return up_direction(self.cameras)
 
     def is_of(self, capture: Capture) -> bool:
         return len(self.cameras) == len(capture.train) and all(
@@ -63,14 +85,17 @@ class RayColours(NamedTuple):
 class Model:
     """A radiance field. `close()` it, or use it in a `with` block, to give its memory back."""
 
-    def __init__(self, settings: FastSettings, origin: Origin) -> None:
+    def __init__(
+        self, settings: Settings, origin: Origin, encoding: type[Encoding] | None = None
+    ) -> None:
         self.settings, self.origin = settings, origin
         self.steps, self.train_seconds, self.wall_seconds = 0, 0.0, 0.0
         self._storage = Storage()
-        self._scene: FastScene | None = FastScene(self._storage, settings)
+        self._scene: Scene | None = Scene(self._storage, settings, origin.frustum, encoding)
+        self._no_profile = ti.ndarray(ti.f32, (1, 1, 4))
 
     @property
-    def scene(self) -> FastScene:
+    def scene(self) -> Scene:
         if self._scene is None:
             raise NerfError("This model is closed. Open its run again to use it.")
         return self._scene
@@ -91,8 +116,8 @@ class Model:
         for part in _launches(width * height):
             origins, directions = (ti.ndarray(Vec3, part.stop - part.start) for _ in range(2))
             camera_rays(packed, part.start, origins, directions)
-            self._trace(origins, directions, traced, part)
-        depth = traced.distance * np.float32(self.scene.space.side)
+            self._trace_to_host(origins, directions, traced, part)
+        depth = traced.distance[:, 0] * np.float32(self.scene.space.side)
         shape = (height, width)
         return Frame(
             traced.colour.reshape(*shape, 3), traced.opacity.reshape(shape), depth.reshape(shape)
@@ -107,51 +132,65 @@ class Model:
         """
         shape, points, vectors = self._in_scene_space(origins, directions)
         lengths = np.linalg.norm(vectors, axis=1) / self.scene.space.side  # in scene units
-        vectors = _unit(vectors)
-        traced = _empty_result(len(points))
+        rays, traced = (points, _unit(vectors)), _empty_result(len(points))
         for part in _launches(len(points)):
-            self._trace(points[part], vectors[part], traced, part)
+            self._trace_to_host(*_vectors_on_device(rays, part), traced, part)
         along = None
         if samples:  # a second pass, now that the first has counted them
             profile = np.zeros((len(points), traced.samples.max(initial=1), 4), np.float32)
-            for part in _launches(len(points)):
-                self._trace(points[part], vectors[part], traced, part, profile[part])
-            profile[np.arange(profile.shape[1]) >= traced.samples[:, None]] = 0
+            for part in _launches(len(points), RAYS_PER_LAUNCH * 32 // profile.shape[1]):
+                slots = ti.ndarray(ti.f32, profile[part].shape)
+                self.trace(*_vectors_on_device(rays, part), profile=slots)
+                profile[part] = slots.to_numpy()
             profile[..., 0] /= lengths[:, None]
             along = RaySamples(*np.moveaxis(profile.reshape(*shape, *profile.shape[1:]), -1, 0))
-        traced.distance[:] /= lengths
-        opacity, distance, count = (array.reshape(shape) for array in traced[1:])
+        distance = (traced.distance[:, 0] / lengths).astype(np.float32).reshape(shape)
+        opacity, count = traced.opacity.reshape(shape), traced.samples.reshape(shape)
         return RayColours(traced.colour.reshape(*shape, 3), opacity, distance, count, along)
 
     def query(self, points: ArrayLike, directions: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Density, per unit of length, and colour, for rays through `points` in `directions`."""
         shape, points, vectors = self._in_scene_space(points, directions)
-        vectors = _unit(vectors)
+        rays = points, _unit(vectors)
         density, colour = np.empty(len(points), np.float32), np.empty_like(points)
         for part in _launches(len(points)):
-            self.scene.tracer.query(points[part], vectors[part], density[part], colour[part])
-        return (density / np.float32(self.scene.space.side)).reshape(shape), colour.reshape(
-            *shape, 3
-        )
+            results = [ti.ndarray(dtype, part.stop - part.start) for dtype in (ti.f32, Vec3)]
+            self.scene.tracer.query(*_vectors_on_device(rays, part), *results)
+            density[part], colour[part] = (result.to_numpy() for result in results)
+        density /= self.scene.space.side
+        return density.reshape(shape), colour.reshape(*shape, 3)
 
-    def _trace(
+    def trace(
         self,
-        origins: Any,
-        directions: Any,
-        traced: Traced,
-        part: slice,
-        profile: np.ndarray | None = None,
-    ) -> None:
+        origins: ti.Ndarray,
+        directions: ti.Ndarray,
+        into: Traced | None = None,
+        background: ArrayLike | None = None,
+        crop: ArrayLike | None = None,
+        profile: ti.Ndarray | None = None,
+    ) -> Traced:
+        """Render rays that are on the device and in scene space, and leave the results there.
+
+        `crop` is a box's low and high corner, in the input's frame.
+        """
+        into = into or Traced.on_device(origins.shape[0])
+        box = EVERYWHERE if crop is None else self.scene.space.from_input(np.reshape(crop, (2, 3)))
         self.scene.tracer.trace(
             origins,
             directions,
             self.scene.step_length(self.steps),
-            self.settings.stop_transmittance,
-            self.origin.background,
-            *(array[part] for array in traced),
-            0 if profile is None else profile.shape[1],
-            np.zeros((1, 1, 4), np.float32) if profile is None else profile,
+            *box,
+            self.origin.background if background is None else background,
+            *into,
+            self._no_profile if profile is None else profile,
         )
+        return into
+
+    def _trace_to_host(
+        self, origins: ti.Ndarray, directions: ti.Ndarray, traced: Traced, part: slice
+    ) -> None:
+        for whole, result in zip(traced, self.trace(origins, directions), strict=True):
+            whole[part] = result.to_numpy()
 
     def _in_scene_space(
         self, points: ArrayLike, directions: ArrayLike
@@ -174,11 +213,15 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
 
 
-def _launches(count: int) -> Iterator[slice]:
-    for first in range(0, count, RAYS_PER_LAUNCH):
-        yield slice(first, min(first + RAYS_PER_LAUNCH, count))
+def _launches(count: int, most: int = RAYS_PER_LAUNCH) -> Iterator[slice]:
+    for first in range(0, count, most):
+        yield slice(first, min(first + most, count))
+
+
+def _vectors_on_device(pair: tuple[np.ndarray, np.ndarray], part: slice) -> tuple[Any, Any]:
+    return to_device(pair[0][part], Vec3), to_device(pair[1][part], Vec3)
 
 
 def _empty_result(rays: int) -> Traced:
-    opacity, distance = np.empty((2, rays), np.float32)
-    return Traced(np.empty((rays, 3), np.float32), opacity, distance, np.empty(rays, np.int32))
+    colour, distance = np.empty((2, rays, 3), np.float32)
+    return Traced(colour, np.empty(rays, np.float32), distance, np.empty(rays, np.int32))

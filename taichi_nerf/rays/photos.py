@@ -14,18 +14,22 @@ from typing import NamedTuple
 
 import numpy as np
 import taichi as ti
+from scipy import ndimage
 
+from taichi_nerf.capture.backdrop import FLAT_TOLERANCE, Edge, edge_of, find_backdrop
 from taichi_nerf.capture.record import View
 from taichi_nerf.errors import NerfError
-from taichi_nerf.rays.lens import pack_cameras
+from taichi_nerf.rays.lens import pack_cameras, unpack_camera
 from taichi_nerf.rays.space import SceneSpace
 from taichi_nerf.runtime import backend
-from taichi_nerf.runtime.types import Array, IVec2, Vec4
+from taichi_nerf.runtime.transfer import to_device
+from taichi_nerf.runtime.types import Array, IVec2, Static, Vec3, Vec4
 
 CHUNK_PIXELS = 2**25
 MAX_TOTAL_PIXELS = 2**30  # 4 GiB
 MAX_TILES = 2**20
 SMALLEST_TILE = 4  # pixels to a side
+IGNORED = 1  # the alpha, of 255, that stands for a pixel which a mask says to ignore
 
 
 class Chunk(NamedTuple):
@@ -47,31 +51,37 @@ class Photos:
             1, min(math.isqrt(MAX_TILES // len(views)), int(sizes.min()) // SMALLEST_TILE)
         )
         self.tiles = len(views) * self.grid**2
-        self.covered = ti.ndarray(ti.i32, self.tiles)  # 1 where a tile is not all transparent
+        self.covered = ti.ndarray(ti.i32, self.tiles)  # 1 where a tile is not all backdrop
 
         self.chunks: list[Chunk] = []
-        self._transparent: list[bool] = []
-        self._border_colours: list[np.ndarray] = []
+        self._edges: list[Edge] = []
         starts = [self._upload(first, last) for first, last in _chunk_ranges(sizes.prod(axis=1))]
         # For each photo: its width, its height, and where in its chunk it starts.
-        self.layout = _to_device(np.column_stack([sizes, np.concatenate(starts)]).astype(np.int32))
-        for chunk in self.chunks:
-            _find_coverage(chunk.pixels, self.layout, chunk.photos, self.grid, self.covered)
+        self.layout = to_device(np.column_stack([sizes, np.concatenate(starts)]).astype(np.int32))
+        self.backdrop = find_backdrop(self._edges)
+        self._find_silhouettes()
 
-    @property
-    def have_alpha(self) -> bool:
-        """Whether the photos' transparency tells the object from its background."""
-        return 2 * sum(self._transparent) >= len(self.views)
+    def _find_silhouettes(self) -> None:
+        _, flat, colour = self.backdrop
+        for pixels, photos in self.chunks:
+            _find_coverage(pixels, self.layout, photos, self.grid, flat, colour, self.covered)
+        if flat:  # what the subject encloses may be a part of it that has the backdrop's colour
+            filled = [ndimage.binary_fill_holes(tiles) for tiles in self.silhouettes()]
+            self.covered.from_numpy(np.array(filled, np.int32).ravel())
 
-    @property
-    def background(self) -> np.ndarray:
-        """The colour behind the scene: white under transparency, else that of the photos' edges."""
-        if any(self._transparent):
-            return np.ones(3)
-        return np.median(self._border_colours, axis=0) / 255
+    def silhouettes(self) -> np.ndarray:
+        """`covered`, as (photo, row, column)."""
+        return self.covered.to_numpy().reshape(-1, self.grid, self.grid) > 0
+
+    def stride(self, most: int) -> int:
+        """A step through the tiles that visits about `most` of them, and every column."""
+        stride = self.tiles // most + 1
+        while math.gcd(stride, self.grid) > 1:
+            stride += 1
+        return stride
 
     def cameras_in(self, space: SceneSpace) -> ti.Ndarray:
-        return _to_device(pack_cameras([view.camera for view in self.views], space))
+        return to_device(pack_cameras([view.camera for view in self.views], space))
 
     def _upload(self, first: int, last: int) -> np.ndarray:
         """Decode photos into a new chunk, and return where each starts."""
@@ -80,22 +90,31 @@ class Photos:
         starts = np.concatenate([[0], ends[:-1]])
         pixels = np.empty((ends[-1], 4), np.uint8)
 
-        def decode(view: View, start: int, end: int) -> tuple[bool, np.ndarray]:
+        def decode(view: View, start: int, end: int) -> Edge:
             rgba = view.read()
             pixels[start:end] = rgba.reshape(-1, 4)
-            border = np.concatenate([rgba[0], rgba[-1], rgba[:, 0], rgba[:, -1]])
-            return bool(rgba[..., 3].min() < 250), np.median(border[:, :3], axis=0)
+            alpha = pixels[start:end, 3]
+            alpha[alpha == IGNORED] += 1
+            if (ignored := view.ignored()) is not None:
+                alpha[ignored.ravel()] = IGNORED
+            return edge_of(rgba)
 
         with ThreadPoolExecutor(backend.current().threads) as pool:
-            for transparent, border_colour in pool.map(decode, views, starts, ends):
-                self._transparent.append(transparent)
-                self._border_colours.append(border_colour)
-        self.chunks.append(Chunk(_to_device(pixels.view("<u4").ravel()), (first, last)))
+            self._edges += pool.map(decode, views, starts, ends)
+        self.chunks.append(Chunk(to_device(pixels.view("<u4").ravel()), (first, last)))
         return starts
 
 
 @ti.kernel
-def _find_coverage(pixels: Array, layout: Array, photos: IVec2, grid: ti.i32, covered: Array):
+def _find_coverage(
+    pixels: Array,
+    layout: Array,
+    photos: IVec2,
+    grid: ti.i32,
+    flat: Static,
+    backdrop: Vec3,
+    covered: Array,
+):
     for tile in range(photos[0] * grid * grid, photos[1] * grid * grid):
         photo, place = locate_tile(tile, grid)
         size = IVec2(layout[photo, 0], layout[photo, 1])
@@ -103,7 +122,11 @@ def _find_coverage(pixels: Array, layout: Array, photos: IVec2, grid: ti.i32, co
         bits = ti.u32(0)
         for y in range(low.y, high.y):
             for x in range(low.x, high.x):
-                bits |= pixels[layout[photo, 2] + y * size.x + x]
+                pixel = pixels[layout[photo, 2] + y * size.x + x]
+                if ti.static(flat):
+                    difference = ti.abs(unpack_rgba(pixel).xyz - backdrop).max()
+                    pixel = ti.select(difference > (FLAT_TOLERANCE + 0.5) / 255, pixel, ti.u32(0))
+                bits |= pixel
         covered[tile] = ti.select(bits >> 24 != 0, 1, 0)
 
 
@@ -111,6 +134,14 @@ def _find_coverage(pixels: Array, layout: Array, photos: IVec2, grid: ti.i32, co
 def locate_tile(tile: ti.i32, grid: ti.i32) -> tuple:
     """A tile's photo, and its column and row there."""
     return tile // (grid * grid), IVec2(tile % grid, tile // grid % grid)
+
+
+@ti.func
+def tile_ray(cameras: Array, tile: ti.i32, grid: ti.i32) -> tuple:
+    """A tile's photo, and the ray through its middle."""
+    photo, place = locate_tile(tile, grid)
+    lens = unpack_camera(cameras, photo)
+    return photo, lens.ray((place + 0.5) / grid * lens.size)
 
 
 @ti.func
@@ -137,10 +168,3 @@ def _chunk_ranges(pixels: np.ndarray) -> list[tuple[int, int]]:
             filled = 0
         filled += count
     return list(zip(firsts, [*firsts[1:], len(pixels)], strict=True))
-
-
-def _to_device(array: np.ndarray) -> ti.Ndarray:
-    dtype = {"u": ti.u32, "i": ti.i32, "f": ti.f32}[array.dtype.kind]
-    copy = ti.ndarray(dtype, array.shape)
-    copy.from_numpy(array)
-    return copy

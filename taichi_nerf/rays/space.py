@@ -1,4 +1,4 @@
-"""Scene space: the cube [0, 1]^3 in which the model lives.
+"""Scene space, in which the subject lies within the cube [0, 1]^3.
 
 It is the input's frame, shifted and scaled but never turned, so directions are the same in both.
 A ray's direction has unit length, and t is the distance along it in scene units.
@@ -11,7 +11,7 @@ import taichi as ti
 from numpy.typing import ArrayLike
 
 from taichi_nerf.runtime.storage import Storage
-from taichi_nerf.runtime.types import Vec2, Vec3, struct
+from taichi_nerf.runtime.types import Static, Vec2, Vec3, struct
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,18 @@ class SceneSpace:
     def to_input(self, points: ArrayLike) -> np.ndarray:
         return (np.asarray(points, float) - 0.5) * self.side + self.centre
 
+    @property
+    def to_input_matrix(self) -> np.ndarray:
+        matrix = np.diag([self.side] * 3 + [1.0])
+        matrix[:3, 3] = self.to_input((0, 0, 0))
+        return matrix
+
+
+@ti.func
+def reciprocal(direction: Vec3) -> Vec3:
+    """1 / direction, kept finite for rays that run along an axis."""
+    return 1 / ti.select(ti.abs(direction) < 1e-9, 1e-9, direction)
+
 
 @struct
 class Ray:
@@ -44,26 +56,21 @@ class Ray:
         return self.origin + t * self.direction
 
     @ti.func
-    def slowness(self) -> Vec3:
-        """1 / direction, kept finite for rays that run along an axis."""
-        return 1 / ti.select(ti.abs(self.direction) < 1e-9, 1e-9, self.direction)
+    def span(self, low: Static, high: Static) -> Vec2:
+        """The t at which the ray enters and leaves a box. It misses if they are out of order."""
+        slowness = reciprocal(self.direction)
+        a, b = (low - self.origin) * slowness, (high - self.origin) * slowness
+        return Vec2(ti.max(ti.min(a, b).max(), 0.0), ti.max(a, b).min())
 
     @ti.func
-    def _span(self) -> Vec2:
-        """The t at which the ray enters and leaves the cube. It misses if they are out of order."""
-        slowness = self.slowness()
-        low, high = -self.origin * slowness, (1 - self.origin) * slowness
-        return Vec2(ti.max(ti.min(low, high).max(), 0.0), ti.max(low, high).min())
-
-    @ti.func
-    def enter(self) -> Vec2:
-        """Move the origin to where the ray enters the cube; return that t, and the length inside.
+    def enter(self, low: ti.f32, high: ti.f32) -> Vec2:
+        """Move the origin to where the ray enters a cube; return that t, and the length inside.
 
         Far from the origin, a short step would be lost in rounding and a march would never end.
         """
-        near, far = self._span()
+        near, far = self.span(low, high)
         self.origin = self.at(near)
-        return Vec2(near, ti.min(far - near, 3**0.5))
+        return Vec2(near, ti.min(far - near, 3**0.5 * (high - low)))
 
 
 @ti.data_oriented

@@ -24,3 +24,9 @@ def derive(key: ti.u32, index: ti.i32) -> ti.u32:
 def uniform(key: ti.u32, index: ti.i32) -> ti.f32:
     """A number in [0, 1). Only 24 bits are kept, so that it cannot round up to 1."""
     return ti.f32(derive(key, index) >> 8) * (1 / 2**24)
+
+
+@ti.func
+def jitter(key: ti.u32, index: ti.i32, randomness: ti.f32) -> ti.f32:
+    """A uniform number if `randomness` is 1, and one half if it is 0."""
+    return ti.math.mix(0.5, uniform(key, index), randomness)

@@ -85,4 +85,4 @@ class Storage:
     def close(self) -> None:
         ti.sync()
         while self._trees:
-            self._trees.pop().release()  # last first, so that the next owner gets the same numbers
+            self._trees.pop().release()  # last first, so that the trees' numbers are reused

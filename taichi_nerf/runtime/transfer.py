@@ -6,6 +6,7 @@ iterations among a fixed number of threads.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import taichi as ti
@@ -23,6 +24,16 @@ def download(field: ti.Field) -> np.ndarray:
 def upload(field: ti.Field, array: np.ndarray) -> None:
     assert array.shape == field.shape
     _upload(field, np.ascontiguousarray(array, _numpy_type(field)))
+
+
+def to_device(array: np.ndarray, vector: Any = None) -> ti.Ndarray:
+    """A copy as an ndarray: of scalars, or with the last axis as this type of `vector`."""
+    if vector:
+        copy = ti.ndarray(vector, array.shape[:-1])
+    else:
+        copy = ti.ndarray({"u": ti.u32, "i": ti.i32, "f": ti.f32}[array.dtype.kind], array.shape)
+    copy.from_numpy(array)
+    return copy
 
 
 def clear(field: ti.Field) -> None:

@@ -1,53 +1,100 @@
 """The visual hull: the cells that the photos' silhouettes do not rule out.
 
 Carving is cautious. A view votes against a cell only if all of the cell is inside its frame, and
-all the tiles near the cell's image are fully transparent. It takes several votes to carve a cell,
-so a bad mask erases nothing.
+all the tiles near the cell's image show only backdrop. It takes several *witnesses* to carve a
+cell, and more where the photos disagree, so that wrong poses and bad masks erase nothing.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import taichi as ti
 
 from taichi_nerf.rays.lens import Lens, unpack_camera
-from taichi_nerf.rays.photos import Photos, tile_number
+from taichi_nerf.rays.photos import Photos, tile_number, tile_ray
 from taichi_nerf.rays.space import SceneSpace
 from taichi_nerf.runtime.types import Array, IVec2, Vec2, Vec3
 
 VIEWS_PER_LAUNCH = 32  # keeps a launch far below a GPU driver's watchdog
+SILHOUETTE_RAYS = 2**17
+FEWEST_WITNESSES, MOST_WITNESSES = 0.03, 0.45  # of the views
 
 
-def witnesses(photos: Photos) -> int:
-    """How many views must agree before a silhouette is believed."""
-    return max(2, math.ceil(0.03 * len(photos.views)))
+class Hull(NamedTuple):
+    seen: np.ndarray  # for each cell, the views that have it in frame; 0 if it is carved
+    witnesses: int
 
 
 def carve(photos: Photos, space: SceneSpace, resolution: int) -> np.ndarray:
     """True in the cells of the cube that may hold something."""
     # At half the resolution, for an eighth of the time: training soon trims the rest.
-    spared = sightings(photos, space, resolution // 2) > 0
+    spared = find_hull(photos, space, resolution // 2).seen > 0
     return spared.repeat(2, axis=0).repeat(2, axis=1).repeat(2, axis=2)
 
 
-def sightings(photos: Photos, space: SceneSpace, resolution: int) -> np.ndarray:
-    """For each cell of the cube, the number of views that have it in frame; 0 if it is carved."""
+def find_hull(photos: Photos, space: SceneSpace, resolution: int) -> Hull:
+    seen, votes = _poll(photos, space, resolution)
+    witnesses = _witnesses(photos, space, seen, votes)
+    return Hull(np.where(votes < witnesses, seen, 0), witnesses)
+
+
+def best_cells(
+    photos: Photos, space: SceneSpace, tiles: np.ndarray, merit: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Cast rays through some of the `tiles` that are true, over the cube's cells.
+
+    Returns each ray's photo, and the flat index of the first cell of most positive `merit` on it.
+    """
+    stride = photos.stride(SILHOUETTE_RAYS)
+    chosen = (np.flatnonzero(tiles.ravel()[::stride]) * stride).astype(np.int32)
+    cells = np.empty_like(chosen)
+    if len(chosen):
+        _find_best(photos.cameras_in(space), photos.grid, chosen, merit.astype(np.float32), cells)
+    return chosen[cells >= 0] // photos.grid**2, cells[cells >= 0]
+
+
+def _poll(photos: Photos, space: SceneSpace, resolution: int) -> np.ndarray:
+    """For each cell, the views that have it in frame, and those that vote against it."""
     cameras, views = photos.cameras_in(space), len(photos.views)
     tally = ti.ndarray(IVec2, (resolution,) * 3)
-    enough = witnesses(photos) if photos.have_alpha else views + 1
-    # Neighbouring photos tend to agree; a shuffled order carves empty cells sooner.
+    # Neighbouring photos tend to agree; a shuffled order settles empty cells sooner.
     order = np.random.default_rng(0).permutation(views).astype(np.int32)
-    for first in range(0, views, VIEWS_PER_LAUNCH):
-        _survey(
-            photos.covered,
-            cameras,
-            order[first : first + VIEWS_PER_LAUNCH],
-            photos.grid,
-            enough,
-            tally,
-        )
-    seen, votes = np.moveaxis(tally.to_numpy(), -1, 0)
-    return np.where(votes < enough, seen, 0)
+    enough = max(2, math.ceil(MOST_WITNESSES * views))
+    for part in np.split(order, range(VIEWS_PER_LAUNCH, views, VIEWS_PER_LAUNCH)):
+        _survey(photos.covered, cameras, part, photos.grid, enough, tally)
+    return np.moveaxis(tally.to_numpy(), -1, 0)
+
+
+def _witnesses(photos: Photos, space: SceneSpace, seen: np.ndarray, votes: np.ndarray) -> int:
+    """How many votes it takes to carve a cell.
+
+    Something lies on every ray through a silhouette. If each of its cells has votes against it,
+    the fewest of them are surely false. A typical photo's worst ray thus counts the wrong views.
+    """
+    tiles, views = photos.silhouettes(), len(photos.views)
+    for axis in (1, 2):  # the middle of a tile at the rim may be off the subject
+        tiles &= np.roll(tiles, 1, axis) & np.roll(tiles, -1, axis)
+    against = votes / np.maximum(seen, 1)
+    photo, cell = best_cells(photos, space, tiles, (1 - against) * (seen >= 0.2 * views))
+    worst = np.zeros(views)
+    np.maximum.at(worst, photo, against.flat[cell])
+    share = min(FEWEST_WITNESSES + 2 * np.median(worst), MOST_WITNESSES)
+    return max(2, math.ceil(share * views))
+
+
+@ti.kernel
+def _find_best(cameras: Array, grid: ti.i32, tiles: Array, merit: Array, cells: Array):
+    for n in range(tiles.shape[0]):
+        _, ray = tile_ray(cameras, tiles[n], grid)
+        side, t, far = merit.shape[0], 0.0, ray.enter(0.0, 1.0)[1]
+        best, found = 0.0, -1
+        while t < far:
+            i, j, k = ti.math.clamp(ti.cast(ray.at(t) * side, ti.i32), 0, side - 1)
+            if merit[i, j, k] > best:
+                best, found = merit[i, j, k], (i * side + j) * side + k
+            t += 0.7 / side
+        cells[n] = found
 
 
 @ti.kernel

@@ -11,10 +11,11 @@ with a live cell, counted in bricks along the longest axis.
 import numpy as np
 import taichi as ti
 
-from taichi_nerf.rays.space import Ray
+from taichi_nerf.rays.space import reciprocal
+from taichi_nerf.rays.warp import Course, Warp
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.transfer import upload
-from taichi_nerf.runtime.types import IVec3, Static, Vec3
+from taichi_nerf.runtime.types import IVec3, Static, Vec2, Vec3
 
 CARVED = -1
 FULL_LIFE = 3
@@ -23,7 +24,8 @@ MAX_CLEARANCE = 12
 
 @ti.data_oriented
 class Occupancy:
-    def __init__(self, storage: Storage, resolution: int) -> None:
+    def __init__(self, storage: Storage, resolution: int, warp: Warp) -> None:
+        self.warp = warp
         self.resolution, self.side = resolution, resolution // 4  # in cells, and in bricks
         self.bricks = self.side**3
         with storage.tree() as tree:
@@ -60,11 +62,27 @@ class Occupancy:
         return (self._bits[brick, slot >> 5] >> ti.u32(slot & 31)) & 1 != 0
 
     @ti.func
-    def skip(self, ray: Ray, start: ti.f32, far: ti.f32, step: ti.f32) -> ti.f32:
-        """The first of start, start + step, ... that is in a live cell, or else is past `far`."""
-        slowness, t = ray.slowness(), start
-        while t < far:
-            cell = self.cell_at(ray.at(t))
+    def is_live_at(self, position: Vec3) -> bool:
+        brick, slot = self.address(self.cell_at(position))
+        return self.is_live(brick, slot)
+
+    @ti.func
+    def locate(self, point: Vec3) -> tuple:
+        """A scene point's place in the cube, and the factor from the field's density there to the
+        density that rays meet, per scene unit: 0 wherever they skip.
+        """
+        position = self.warp.to_cube(point)
+        inside = ti.math.clamp(position, 0.0, 1.0)
+        met = (inside == position).all() and self.is_live_at(inside)
+        return inside, ti.select(met, self.warp.squeeze(point), 0.0)
+
+    @ti.func
+    def skip(self, course: Course, start: ti.f32, step: ti.f32) -> ti.f32:
+        """The first of start, start + step, ... that is in a live cell, or else is past far."""
+        s = start
+        while s < course.far:
+            position = self.warp.position(course, s)
+            cell = self.cell_at(position)
             brick, slot = self.address(cell)
             if self.is_live(brick, slot):
                 break
@@ -72,10 +90,22 @@ class Occupancy:
             reach = 4 * self._clearance[brick]
             low = ti.select(reach > 0, (cell & ~3) + 4 - reach, cell)
             high = ti.select(reach > 0, (cell & ~3) + reach, cell + 1)
+            slowness = reciprocal(self.warp.heading(course, s))
             walls = ti.select(slowness > 0, high, low) * (1 / self.resolution)
-            leaves = ((walls - ray.origin) * slowness).min()
-            t += step * ti.max(ti.ceil((leaves - t) * (1 / step)), 1.0)
-        return t
+            leap = ti.min(((walls - position) * slowness).min(), self.warp.longest_leap)
+            s += step * ti.max(ti.ceil(leap * (1 / step)), 1.0)
+        return s
+
+    @ti.func
+    def live_span(self, course: Course) -> Vec2:
+        """The s from a course's first live cell to its last. Out of order if it meets none."""
+        step = 2 / self.resolution  # carving leaves nothing thinner
+        first = s = self.skip(course, course.near, step)
+        last = course.near - step
+        while s < course.far:
+            last = s
+            s = self.skip(course, s + step, step)
+        return Vec2(ti.max(first - step, course.near), ti.min(last + step, course.far))
 
     @ti.kernel
     def summarise(self):

@@ -1,6 +1,6 @@
 """The samples of a batch of rays, packed ray after ray: the layout that all stages share.
 
-Ray r owns samples `first[r] <= s < first[r + 1]`, nearest first. A sample stands for a stretch of
+Ray r owns samples `first[r] <= i < first[r + 1]`, nearest first. A sample stands for a stretch of
 its ray, `length` long, in which density and colour are taken as constant.
 """
 
@@ -9,6 +9,7 @@ import taichi as ti
 from taichi_nerf.rays.space import Rays
 from taichi_nerf.runtime.prefix_sum import PrefixSum
 from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.runtime.types import Vec3
 
 
 @ti.data_oriented
@@ -21,10 +22,16 @@ class Samples:
             self.wanted = tree.field(ti.i32, rays.capacity)  # how many each ray asks for
             self.count = tree.field(ti.i32)
             self.ray = tree.field(ti.i32, capacity)
-            self.position = tree.field(ti.f32, capacity, vector=3)
+            self.s = tree.field(ti.f32, capacity)  # along the ray's course
+            self.position = tree.field(ti.f32, capacity, vector=3)  # in the warped cube
             self.length = tree.field(ti.f32, capacity)
             self.density = tree.field(ti.f32, capacity, grad=True)
             self.colour = tree.field(ti.f32, capacity, vector=3, grad=True)
+
+    @ti.func
+    def put(self, index: ti.i32, ray: ti.i32, s: ti.f32, position: Vec3, length: ti.f32) -> None:
+        self.ray[index], self.s[index] = ray, s
+        self.position[index], self.length[index] = position, length
 
     @ti.func
     def reserve(self) -> None:

@@ -1,33 +1,22 @@
-"""Rendering: one thread takes one ray all the way, and no samples are stored.
+"""Rendering through an occupancy grid: one thread takes one ray all the way, and stores no samples.
 
 Directions need not have unit length here. Distances come back in multiples of that length, so a
 camera that scales its rays to one unit along its axis gets depth along that axis.
 """
 
-from typing import NamedTuple
-
-import numpy as np
 import taichi as ti
 
 from taichi_nerf.field.radiance import RadianceField
 from taichi_nerf.rays.lens import unpack_camera
 from taichi_nerf.rays.space import Ray
-from taichi_nerf.runtime.types import Array, Vec2, Vec3, Vec3Array, Vec4
+from taichi_nerf.runtime.types import Array, Vec2, Vec3, Vec3Array
 from taichi_nerf.sampling.occupancy import Occupancy
 from taichi_nerf.sampling.stratified import first_sample, next_sample
 from taichi_nerf.volume.compositing import ends_ray, opacity
+from taichi_nerf.volume.tally import new_tally
 
 RAYS_PER_LAUNCH = 2**17  # keeps a launch far below a GPU driver's watchdog
 COLOUR_WEIGHT = 0.05  # faint samples pool their weights up to this, and share one colour
-
-
-class Traced(NamedTuple):
-    """One row for each ray."""
-
-    colour: np.ndarray  # with the background behind it
-    opacity: np.ndarray  # Σ w
-    distance: np.ndarray  # Σ w t / Σ w; 0 where opacity is under a half
-    samples: np.ndarray  # how many it took
 
 
 @ti.kernel
@@ -42,64 +31,56 @@ def camera_rays(camera: Array, first: ti.i32, origins: Vec3Array, directions: Ve
 
 
 @ti.data_oriented
-class Tracer:
-    def __init__(self, field: RadianceField, occupancy: Occupancy) -> None:
-        self.field, self.occupancy = field, occupancy
+class FusedTracer:
+    def __init__(self, field: RadianceField, occupancy: Occupancy, stop: float) -> None:
+        self.field, self.occupancy, self.warp, self._stop = field, occupancy, occupancy.warp, stop
+
+    def trace(self, origins: Vec3Array, directions: Vec3Array, step: float, *rest: object) -> None:
+        """The rest are a crop box, the background, a `Traced`'s arrays and a `Tally`'s profile."""
+        self._trace(origins, directions, step, self._stop, *rest)
 
     @ti.kernel
-    def trace(
+    def _trace(
         self,
         origins: Vec3Array,
         directions: Vec3Array,
         step: ti.f32,
         stop: ti.f32,
+        crop_low: Vec3,
+        crop_high: Vec3,
         background: Vec3,
         colours: Vec3Array,
         opacities: Array,
-        distances: Array,
+        distances: Vec3Array,
         counts: Array,
-        slots: ti.i32,
         profile: Array,
     ):
-        """Fill a `Traced`, and `profile[r]` with t, α, T and w for the first `slots` samples."""
         ti.loop_config(block_dim=128)
         for r in range(origins.shape[0]):
             scale = 1 / directions[r].norm()
-            ray = Ray(origins[r], directions[r] * scale)
-            near, far = ray.enter()
-            t = first_sample(self.occupancy, ray, far, step, 0.5)
-            light, colour, pooled = Vec3(0), Vec3(0.5), 0.0
-            transmittance, distance, count = 1.0, 0.0, 0
-            while t < far:
-                features = self.field.grid.encode(ray.at(t))
-                alpha = opacity(self.field.density(features), step)
-                last = ends_ray(transmittance, alpha, stop)
-                alpha = ti.select(last, 1.0, alpha)
-                weight = transmittance * alpha
-                if count < slots:
-                    record = Vec4((near + t) * scale, alpha, transmittance, weight)
-                    for column in ti.static(range(4)):
-                        profile[r, count, column] = record[column]
-                pooled += weight
-                if pooled > COLOUR_WEIGHT:
-                    colour = self.field.colour(features, ray.direction)
-                    light += pooled * colour
+            course = self.warp.course(Ray(origins[r], directions[r] * scale))
+            course.crop(crop_low, crop_high)
+            tally, colour, pooled = new_tally(), Vec3(0.5), 0.0
+            s = first_sample(self.occupancy, course, step, 0.5)
+            while s < course.far:
+                features = self.field.encode_position(self.warp.position(course, s))
+                alpha = opacity(self.field.density(features), step * self.warp.stretch(course, s))
+                last = ends_ray(1 - tally.opacity, alpha, stop)
+                t = (course.offset + course.distance(s)) * scale
+                pooled += tally.meet(t, ti.select(last, 1.0, alpha), r, profile)
+                s = next_sample(self.occupancy, course, step, ti.select(last, course.far, s))
+                only_chance = s >= course.far and pooled == tally.opacity and pooled > 1 / 255
+                if pooled > COLOUR_WEIGHT or only_chance:
+                    colour = self.field.colour(features, course.direction)
+                    tally.light += pooled * colour
                     pooled = 0.0
-                distance += weight * (near + t) * scale
-                transmittance -= weight
-                count += 1
-                t = next_sample(self.occupancy, ray, far, step, ti.select(last, far, t))
-            colours[r] = light + pooled * colour + transmittance * background
-            opacities[r], counts[r] = 1 - transmittance, count
-            distances[r] = distance / (1 - transmittance) if transmittance <= 0.5 else 0.0
+            tally.light += pooled * colour
+            tally.report(r, background, colours, opacities, distances, counts)
 
     @ti.kernel
     def query(self, points: Vec3Array, directions: Vec3Array, densities: Array, colours: Vec3Array):
-        """The field as rays meet it: without density in the cells that they skip."""
         for n in range(points.shape[0]):
-            point = ti.math.clamp(points[n], 0.0, 1.0)
-            brick, slot = self.occupancy.address(self.occupancy.cell_at(point))
-            features = self.field.grid.encode(point)
-            there = (point == points[n]).all() and self.occupancy.is_live(brick, slot)
-            densities[n] = ti.select(there, self.field.density(features), 0.0)
+            position, scale = self.occupancy.locate(points[n])
+            features = self.field.encode_position(position)
+            densities[n] = scale * self.field.density(features)
             colours[n] = self.field.colour(features, directions[n].normalized())

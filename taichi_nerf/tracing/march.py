@@ -28,9 +28,9 @@ class Marcher:
         self, storage: Storage, field: RadianceField, occupancy: Occupancy, samples: Samples
     ) -> None:
         self.field, self.occupancy, self.samples = field, occupancy, samples
-        self.rays = samples.rays
+        self.rays, self.warp = samples.rays, occupancy.warp
         with storage.tree() as tree:
-            self._kept = tree.field(ti.f32, self.rays.capacity, MAX_KEPT, vector=2)  # t, length
+            self._kept = tree.field(ti.f32, self.rays.capacity, MAX_KEPT, vector=2)  # s, length
 
     @ti.kernel
     def march(self, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32):
@@ -42,41 +42,37 @@ class Marcher:
         self.samples.reserve()
 
         for r in range(self.rays.count[None]):
-            ray, first = self.rays.get(r), self.samples.first[r]
-            ray.enter()
+            course, first = self.warp.course(self.rays.get(r)), self.samples.first[r]
             for n in range(self.samples.wanted[r]):
-                t, length = self._kept[r, n]
-                self.samples.ray[first + n] = r
-                self.samples.position[first + n] = ray.at(t)
-                self.samples.length[first + n] = length
+                s, length = self._kept[r, n]
+                self.samples.put(first + n, r, s, self.warp.position(course, s), length)
 
     @ti.func
     def _march_ray(
         self, r: ti.i32, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32
     ) -> ti.i32:
-        ray = self.rays.get(r)
-        far = ray.enter()[1]
+        course = self.warp.course(self.rays.get(r))
         # A ray that should be clear is given up early, and never made opaque: the background
         # must still show through it, or no gradient would ever thin the fog that blocks it.
         give_up = GIVE_UP * self.rays.transparency[r]
         last_depth = ti.select(give_up > stop, 1.0, OPAQUE)
-        t = first_sample(self.occupancy, ray, far, step, uniform(key, 0))
+        s = first_sample(self.occupancy, course, step, uniform(key, 0))
         # One spin serves the whole ray: a sample is kept whenever the chances have added up to 1.
         credit, best_chance, transmittance, kept = uniform(key, 1), 1.0, 1.0, 0
-        while t < far and kept < MAX_KEPT:
-            features = self.field.grid.encode(ray.at(t))
-            density = self.field.density(features)
-            alpha = opacity(density, step)
+        while s < course.far and kept < MAX_KEPT:
+            features = self.field.encode_position(self.warp.position(course, s))
+            density, length = self.field.density(features), step * self.warp.stretch(course, s)
+            alpha = opacity(density, length)
             last = ends_ray(transmittance, alpha, ti.max(stop, give_up))
             weight = alpha * ti.max(transmittance, 0.2)  # a dense sample counts, even in shade
             chance = ti.min(ti.max((weight + 1e-12) / (sure + 1e-12), LEAST_CHANCE), best_chance)
             credit += chance
             if last or credit >= 1:
-                self._kept[r, kept] = t, ti.select(last, last_depth / density, step / chance)
+                self._kept[r, kept] = s, ti.select(last, last_depth / density, length / chance)
                 credit -= 1
                 kept += 1
                 if kept == MAX_KEPT // 2:  # deep fog: make the other half last to the ray's end
-                    best_chance = ti.min((MAX_KEPT // 2 - 1) * step / (far - t + step), 1.0)
+                    best_chance = ti.min((MAX_KEPT // 2 - 1) * step / (course.far - s + step), 1.0)
             transmittance *= 1 - alpha
-            t = next_sample(self.occupancy, ray, far, step, ti.select(last, far, t))
+            s = next_sample(self.occupancy, course, step, ti.select(last, course.far, s))
         return kept

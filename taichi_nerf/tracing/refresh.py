@@ -19,7 +19,7 @@ def probe_cells(
         if life != CARVED:
             own = derive(key, n)
             inside = Vec3(uniform(own, 0), uniform(own, 1), uniform(own, 2))
-            features = field.grid.encode(
+            features = field.encode_position(
                 (occupancy.cell_of(brick, slot) + inside) / occupancy.resolution
             )
             found = field.density(features) > least

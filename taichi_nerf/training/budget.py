@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from taichi_nerf.errors import NerfError
-from taichi_nerf.methods.settings import check_number
+from taichi_nerf.methods.settings import Settings, check_number
 
 WARM_UP_STEPS = 20  # Adam's first estimates of the gradients' size are poor
 FULL_RATE_SHARE = 0.55  # of the budget
@@ -38,7 +38,9 @@ class Budget:
         return min(1.0, seconds / self.seconds if self.seconds else steps / (self.steps or 1))
 
 
-def rate_factor(steps: int, share_used: float, final: float) -> float:
-    """Rises over the first steps, holds, then falls in a straight line to `final`."""
+def rate_factor(steps: int, share_used: float, settings: Settings) -> float:
+    """Rises over the first steps, holds, then falls in a straight line as the budget ends."""
+    if settings.decay_steps:
+        return 0.1 ** (steps / settings.decay_steps)
     left = min(1, (1 - share_used) / (1 - FULL_RATE_SHARE))
-    return min(1, steps / WARM_UP_STEPS) * (final + (1 - final) * left)
+    return min(1, steps / WARM_UP_STEPS) * (settings.final_rate + (1 - settings.final_rate) * left)

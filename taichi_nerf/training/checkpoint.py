@@ -15,13 +15,15 @@ import numpy as np
 
 from taichi_nerf.capture.camera import Camera
 from taichi_nerf.errors import NerfError
+from taichi_nerf.field.encoding import Encoding
 from taichi_nerf.files import replacing
 from taichi_nerf.methods.model import Model, Origin
-from taichi_nerf.methods.settings import FastSettings
+from taichi_nerf.methods.recipes import recipe
+from taichi_nerf.methods.settings import Settings
 from taichi_nerf.training.budget import Budget
 
 FORMAT = "taichi_nerf checkpoint"
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Checkpoint:
     """A checkpoint's header. Its arrays are read when they are asked for."""
 
     path: Path
-    settings: FastSettings
+    settings: Settings
     origin: Origin
     steps: int
     train_seconds: float
@@ -45,8 +47,11 @@ class Checkpoint:
                     raise ValueError(f"'{name}' does not fit the settings")
         return arrays
 
-    def load_model(self, settings: FastSettings | None = None) -> Model:
-        model = Model(settings or self.settings, self.origin)
+    def load_model(self, encoding: type[Encoding] | None = None) -> Model:
+        try:
+            model = Model(self.settings, self.origin, encoding)
+        except NerfError as error:
+            raise NerfError(f"{self.path}: {error}") from None
         try:
             model.scene.restore(self.arrays(model.scene.shapes()))
         except NerfError:
@@ -73,7 +78,8 @@ def write_checkpoint(
     header = {
         "format": FORMAT,
         "version": VERSION,
-        "method": "fast",
+        "method": model.settings.method,
+        "preset": model.settings.preset,
         "settings": asdict(model.settings),
         "origin": asdict(model.origin),
         "steps": model.steps,
@@ -101,7 +107,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             )
         return Checkpoint(
             path,
-            FastSettings(**header["settings"]),
+            _settings(header),
             _origin(header["origin"]),
             int(header["steps"]),
             float(header["train_seconds"]),
@@ -124,6 +130,11 @@ def diverged(model: Model) -> NerfError:
     )
 
 
+def _settings(header: dict[str, Any]) -> Settings:
+    implied = {"kind": "object", "distortion": 0} if header["version"] == 1 else {}
+    return recipe(header["method"], header.get("preset"))(**header["settings"] | implied)
+
+
 def _origin(stored: dict[str, Any]) -> Origin:
     return Origin(
         cameras=tuple(Camera(**camera) for camera in stored["cameras"]),
@@ -131,6 +142,9 @@ def _origin(stored: dict[str, Any]) -> Origin:
         folder=Path(stored["folder"]) if stored["folder"] else None,
         downscale=stored["downscale"],
         full_size=tuple(stored["full_size"]),
+        frustum=np.reshape(stored["frustum"], (4, 4)) if stored.get("frustum") else None,
+        masks=stored.get("masks", "auto"),
+        axes=stored.get("axes", "opengl"),
     )
 
 

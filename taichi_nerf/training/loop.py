@@ -45,15 +45,10 @@ def run_training(trainer: Trainer, run: RunFolder | None, callback: Callback | N
 
 def _start_records(trainer: Trainer, run: RunFolder) -> None:
     """Only once the checkpoint is this run's, so that a failed start leaves an old run whole."""
-    origin = trainer.model.origin
-    run.restart_records(trainer.model.steps)
-    options = {
-        "scene": origin.folder and str(origin.folder),
-        "method": "fast",
-        "downscale": origin.downscale,
-        "seed": trainer.seed,
-    }
-    write_json(run.settings, options | asdict(trainer.budget) | asdict(trainer.model.settings))
+    model = trainer.model
+    run.restart_records(model.steps)
+    options = model.origin.options() | {"seed": trainer.seed} | asdict(trainer.budget)
+    write_json(run.settings, options | model.settings.as_json())
 
 
 @contextmanager

@@ -27,19 +27,22 @@ class PhotometricLoss:
             self.compositor.background[r] = ti.math.mix(plain, random, randomness)
 
     @ti.kernel
-    def differentiate(self, huber: ti.f32):
-        """Set the pixels' gradients. The loss is a sum, not a mean: Adam ignores its scale."""
+    def differentiate(self, huber: ti.f32, final: ti.i32):
+        """Set the pixels' gradients. The loss is a sum, not a mean: Adam ignores its scale.
+
+        Only the errors of a `final` render are recorded, and not those of a coarse one.
+        """
         for r in range(self.rays.count[None]):
             rgba = self.picker.rgba[r]
             truth = ti.math.mix(self.compositor.background[r], rgba.xyz, rgba.w)
-            error = self.compositor.pixel[r] - truth
+            error = ti.select(self.picker.is_ignored(r), 0.0, self.compositor.pixel[r] - truth)
             self.compositor.pixel.grad[r] = ti.math.clamp(error, -huber, huber)
-
-            squared = error.norm_sqr() / 3
-            self.picker.report(r, squared)
-            stands_for = 1 / self.picker.weight_of(r)  # undoes the bias towards bad pixels
-            self._squared_error[None] += squared * stands_for
-            self._pixels[None] += stands_for
+            if final:
+                squared = error.norm_sqr() / 3
+                self.picker.report(r, squared)
+                stands_for = 1 / self.picker.weight_of(r)  # undoes the bias towards bad pixels
+                self._squared_error[None] += squared * stands_for
+                self._pixels[None] += ti.select(self.picker.is_ignored(r), 1e-9, stands_for)
 
     def read_mean_squared_error(self) -> float:
         """An estimate for the whole of the training photos, from the steps since the last read."""

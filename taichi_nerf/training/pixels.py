@@ -7,7 +7,7 @@ proportion to it. Weights are integers, so their sums do not depend on the order
 import taichi as ti
 
 from taichi_nerf.rays.lens import unpack_camera
-from taichi_nerf.rays.photos import MAX_TILES, Photos, locate_tile, unpack_rgba
+from taichi_nerf.rays.photos import IGNORED, MAX_TILES, Photos, locate_tile, unpack_rgba
 from taichi_nerf.rays.space import SceneSpace
 from taichi_nerf.runtime.prefix_sum import PrefixSum
 from taichi_nerf.runtime.random import derive, uniform
@@ -40,14 +40,14 @@ class PixelPicker:
             self.weight = tree.field(ti.i32, MAX_TILES)
             self._reports = tree.field(ti.i32, MAX_TILES, vector=2)  # their sum and their number
             self._tile = tree.field(ti.i32, self.rays.capacity)
-            self._address = tree.field(
-                ti.i32, self.rays.capacity, vector=2
-            )  # photo, place in chunk
+            self._address = tree.field(ti.i32, self.rays.capacity, vector=2)  # photo, pixel
             self.rgba = tree.field(ti.f32, self.rays.capacity, vector=4)
         self._start(photos.covered, FIRST_WEIGHTS if follow_error else (1, 1))
 
     def draw(self, key: int, batch: int) -> None:
-        """Choose rays through pixel centres, enough for about `batch` samples, and their `rgba`."""
+        """Choose rays through pixel centres, and their `rgba`: enough for about `batch` samples,
+        or, if that is 0, as many as there is room for.
+        """
         photos = self._photos
         self._draw(key, batch, self._cameras, photos.layout, photos.grid, photos.tiles)
         for chunk in photos.chunks:
@@ -64,6 +64,10 @@ class PixelPicker:
     def report(self, ray: ti.i32, squared_error: ti.f32) -> None:
         weight = ti.i32(squared_error * WEIGHT_PER_ERROR) + MIN_WEIGHT
         self._reports[self._tile[ray]] += IVec2(ti.math.clamp(weight, MIN_WEIGHT, MAX_WEIGHT), 1)
+
+    @ti.func
+    def is_ignored(self, ray: ti.i32) -> bool:
+        return ti.round(self.rgba[ray].w * 255) == IGNORED
 
     @ti.func
     def weight_of(self, ray: ti.i32) -> ti.f32:
@@ -91,6 +95,7 @@ class PixelPicker:
         # As many rays as would have filled the last batch.
         growth = ti.min(batch / (self._samples.count[None] + 1), 2.0)
         count = ti.math.clamp(ti.i32(self.rays.count[None] * growth), MIN_RAYS, self.rays.capacity)
+        count = ti.select(batch == 0, self.rays.capacity, count)
         self.rays.count[None] = count
         for r in range(count):
             # One ray from each equal share of the total weight. The shares start anywhere, so that
@@ -123,4 +128,5 @@ class PixelPicker:
             photo, place = self._address[r]
             if photos[0] <= photo < photos[1]:
                 rgba = unpack_rgba(pixels[place])
-                self.rgba[r], self.rays.transparency[r] = rgba, 1 - rgba.w
+                self.rgba[r] = rgba
+                self.rays.transparency[r] = ti.select(self.is_ignored(r), 0.0, 1 - rgba.w)

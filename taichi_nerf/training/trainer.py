@@ -5,16 +5,21 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import taichi as ti
 
+from taichi_nerf.capture.framing import frame, frustum
 from taichi_nerf.capture.record import Capture
 from taichi_nerf.errors import NerfError
+from taichi_nerf.field.encoding import Encoding
+from taichi_nerf.field.gradient_check import check_gradient
 from taichi_nerf.methods.defaults import default_seconds, resolve
-from taichi_nerf.methods.fast import REFRESH_EVERY, FastPipeline
+from taichi_nerf.methods.fast import FastSettings
 from taichi_nerf.methods.model import Model, Origin
-from taichi_nerf.methods.settings import STRUCTURAL, FastSettings, check_number, flag
+from taichi_nerf.methods.pipelines import REFRESH_EVERY, pipeline_for
+from taichi_nerf.methods.settings import FIXED, Settings, check_number, flag
 from taichi_nerf.rays.photos import Photos
 from taichi_nerf.runtime.random import step_keys
 from taichi_nerf.runtime.storage import Storage
@@ -26,6 +31,7 @@ from taichi_nerf.training.loss import PhotometricLoss
 from taichi_nerf.training.pixels import PixelPicker
 
 REWEIGH_EVERY = 32  # steps between updates of the pixels' chances
+REPORT_SECONDS = 2  # slow steps are reported sooner, so that Ctrl-C need not wait for many
 
 
 @dataclass(frozen=True)
@@ -49,10 +55,11 @@ class Trainer:
     def __init__(
         self,
         capture: Capture,
-        settings: FastSettings | None = None,
+        settings: Settings | None = None,
         budget: Budget | None = None,
         seed: int | None = None,
         resume: Checkpoint | None = None,
+        encoding: type[Encoding] | None = None,
     ) -> None:
         self.budget = choose_budget(budget, capture, resume)
         seed = seed if seed is not None else resume.seed if resume else 0
@@ -60,48 +67,42 @@ class Trainer:
         self._storage = Storage()
         self._compiled = False
         self._began = time.monotonic() - (resume.wall_seconds if resume else 0)
+        if encoding:
+            check_gradient(encoding)  # autodiff can be wrong without a word
+            base = settings or (resume.settings if resume else FastSettings())
+            settings = replace(base, encoding=encoding.__name__)
         photos = Photos(capture.train)
         with ExitStack() as on_failure:
             if resume:
-                self.model = on_failure.enter_context(_reopen(resume, capture, settings))
+                model = _continued(resume, capture, settings).load_model(encoding)
             else:
-                self.model = on_failure.enter_context(self._new_model(capture, photos, settings))
+                model = _new_model(capture, photos, settings or FastSettings(), encoding, self.seed)
+            self.model = on_failure.enter_context(model)
             on_failure.callback(self._storage.close)
             self._build(photos)
             if resume and resume.budget:
                 self._restore(resume)
             on_failure.pop_all()
 
-    def _new_model(self, capture: Capture, photos: Photos, settings: FastSettings | None) -> Model:
-        started = time.perf_counter()
-        settings = resolve(settings or FastSettings(), photos)
-        framing = time.perf_counter() - started
-        origin = Origin(
-            cameras=tuple(view.camera for view in capture.train),
-            background=tuple(photos.background.tolist()),
-            folder=capture.folder,
-            downscale=capture.downscale,
-            full_size=capture.full_size or capture.train[0].camera.size,
-        )
-        model = Model(settings, origin)
-        started = time.perf_counter()
-        model.scene.start(photos, self.seed)
-        model.train_seconds = framing + time.perf_counter() - started
-        return model
-
     def _build(self, photos: Photos) -> None:
         scene, settings, storage = self.model.scene, self.model.settings, self._storage
-        self._randomness = float(settings.random_background and photos.have_alpha)
-        self.pipeline = FastPipeline(storage, scene)
+        # Behind an opaque photo of an object is its backdrop. Behind the whole world is nothing.
+        can_vary = photos.backdrop.transparent or settings.kind != "object"
+        self._randomness = float(settings.random_background and can_vary)
+        self.pipeline = pipeline_for(storage, scene)
         self._picker = PixelPicker(
             storage, photos, scene.space, self.pipeline.samples, settings.follow_error
         )
         self._loss = PhotometricLoss(storage, self._picker, self.pipeline.compositor)
-        self._grid_adam = Adam(storage, {"grid": scene.field.grid.table})
-        self._network_adam = Adam(storage, scene.field.network_weights())
-        moments = self._grid_adam.moments | self._network_adam.moments
-        self._state = {f"moments_{name}": field for name, field in moments.items()}
-        self._state["tile_weights"] = self._picker.weight
+        groups = [
+            (scene.encoding_parameters(), settings.grid_rate),
+            (scene.network_weights(), settings.network_rate),
+        ]
+        betas = settings.beta_1, settings.beta_2
+        self._optimisers = [(Adam(storage, group, betas), rate) for group, rate in groups if group]
+        self._state = {"tile_weights": self._picker.weight}
+        for adam, _ in self._optimisers:
+            self._state |= {f"moments_{name}": field for name, field in adam.moments.items()}
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         arrays = checkpoint.arrays({name: field.shape for name, field in self._state.items()})
@@ -121,34 +122,38 @@ class Trainer:
     def step(self) -> None:
         """One update of the model. It reads nothing from the device, so it never waits for one."""
         self._require_open()
-        model, settings = self.model, self.model.settings
-        pixel_key, background_key, sample_key, probe_key = step_keys(self.seed, model.steps, 4)
-        rate = rate_factor(model.steps + 1, self.share_used, settings.final_rate)
+        model, pipeline = self.model, self.pipeline
+        probe_key, *keys = step_keys(self.seed, model.steps, 1 + 3 * pipeline.parts)
+        factor = rate_factor(model.steps + 1, self.share_used, model.settings)
+        judge = partial(self._loss.differentiate, model.settings.huber)
         with self._on_the_clock():
             if model.steps % REWEIGH_EVERY == 0 or not self._compiled:
                 self._picker.reweigh()
-            self._picker.draw(pixel_key, self.pipeline.batch)
-            self._loss.choose_backgrounds(background_key, model.origin.background, self._randomness)
-            self.pipeline.forward(sample_key, model.steps)
-            self._loss.differentiate(settings.huber)
-            self.pipeline.backward(model.steps)
-            self._grid_adam.step(settings.grid_rate * rate, model.steps + 1)
-            self._network_adam.step(settings.network_rate * rate, model.steps + 1)
-            self.pipeline.refresh_occupancy(probe_key, model.steps, force=not self._compiled)
+            for _ in range(pipeline.parts):
+                self._picker.draw(keys.pop(), pipeline.batch)
+                self._loss.choose_backgrounds(keys.pop(), model.origin.background, self._randomness)
+                pipeline.learn(keys.pop(), model.steps, judge)
+            for adam, rate in self._optimisers:
+                adam.step(rate * factor, model.steps + 1)
+            pipeline.refresh_occupancy(probe_key, model.steps, force=not self._compiled)
         model.steps += 1
         self._compiled = True
 
     def advance(self) -> Progress:
         """A few steps, and a report on them. Raises `NerfError` if training has diverged."""
-        first = not self._compiled  # report that one at once: the user has been waiting
+        # The first step is reported at once: the user has been waiting.
+        until = time.monotonic() + REPORT_SECONDS * self._compiled
         self.step()
-        while self.model.steps % REFRESH_EVERY and not self.done and not first:
+        while self.model.steps % REFRESH_EVERY and not self.done and time.monotonic() < until:
             self.step()
         with self._on_the_clock():
             ti.sync()
         error = self._loss.read_mean_squared_error()
-        weights = self.model.scene.field.network_weights().values()
-        # The activations' clamps can hide a NaN from the loss.
+        # The activations' clamps can hide a NaN from the loss, but not from the last layers.
+        networks = [
+            (field.density_net, field.colour_net) for field in self.model.scene.fields.values()
+        ]
+        weights = [network.layers[-1].weights for pair in networks for network in pair]
         if not math.isfinite(error) or not all(is_sane(download(w)) for w in weights):
             raise diverged(self.model)
         self.model.wall_seconds = time.monotonic() - self._began
@@ -157,8 +162,8 @@ class Trainer:
             seconds=self.model.train_seconds,
             share_used=self.share_used,
             psnr=-10 * math.log10(max(error, 1e-10)),
-            rays=self.pipeline.rays.count[None],
-            samples=self.pipeline.samples.count[None],
+            rays=self.pipeline.rays.count[None] * self.pipeline.parts,
+            samples=self.pipeline.samples.count[None] * self.pipeline.parts,
             model=self.model,
         )
 
@@ -191,20 +196,52 @@ class Trainer:
             self.model.train_seconds += time.perf_counter() - started
 
 
-def _reopen(checkpoint: Checkpoint, capture: Capture, wanted: FastSettings | None) -> Model:
-    """The checkpoint's model, once it is clear that this training can continue it."""
+def _new_model(
+    capture: Capture, photos: Photos, settings: Settings, encoding: type[Encoding] | None, seed: int
+) -> Model:
+    started = time.perf_counter()
+    framing, cameras = (
+        frame(capture, photos.backdrop, settings.kind),
+        [v.camera for v in capture.train],
+    )
+    origin = Origin(
+        cameras=tuple(cameras),
+        background=tuple(photos.backdrop.colour.tolist()),
+        folder=capture.folder,
+        downscale=capture.downscale,
+        full_size=capture.full_size or cameras[0].size,
+        frustum=frustum(cameras, framing.nearest.min()) if framing.kind == "forward" else None,
+        masks=capture.masks,
+        axes=capture.axes,
+    )
+    settings = resolve(settings, photos, framing, origin.frustum)
+    seconds = time.perf_counter() - started
+    model = Model(settings, origin, encoding)
+    started = time.perf_counter()
+    model.scene.start(photos, framing.nearest, seed)
+    model.train_seconds = seconds + time.perf_counter() - started
+    return model
+
+
+def _continued(checkpoint: Checkpoint, capture: Capture, wanted: Settings | None) -> Checkpoint:
+    """The checkpoint with the `wanted` settings, once it is clear that they can continue it."""
     stored = checkpoint.settings
+    if wanted and type(wanted) is not type(stored):
+        raise NerfError(
+            f"{checkpoint.path} was trained by {stored}, and cannot go on by {wanted}. "
+            "Leave out --method and --preset, or train into another --out."
+        )
     if not checkpoint.origin.is_of(capture):
         raise NerfError(
             f"{checkpoint.path} was trained on other cameras or another image size. "
             "Resume it with the same scene and --downscale, or train into another --out."
         )
     given = {name: value for name, value in vars(wanted or stored).items() if value is not None}
-    for name in STRUCTURAL:
+    for name in FIXED:
         if name in given and given[name] != getattr(stored, name):
             raise NerfError(
                 f"{checkpoint.path} has {flag(name)} {getattr(stored, name)}, which cannot change "
                 "when a run resumes. Leave it out, or train into another --out."
             )
     origin = replace(checkpoint.origin, folder=capture.folder)  # the scene may have moved
-    return replace(checkpoint, origin=origin).load_model(replace(stored, **given))
+    return replace(checkpoint, origin=origin, settings=replace(stored, **given))

@@ -36,9 +36,13 @@ class Compositor:
             self.background = tree.field(ti.f32, self.rays.capacity, vector=3)
             self.pixel = tree.field(ti.f32, self.rays.capacity, vector=3, grad=True)
             # A ray has one more T than samples, so sample s of ray r has its T at s + r.
-            self._transmittance = tree.field(
+            self.transmittance = tree.field(
                 ti.f32, samples.capacity + self.rays.capacity, grad=True
             )
+
+    @ti.func
+    def weight(self, r: ti.i32, s: ti.i32) -> ti.f32:
+        return self.transmittance[s + r] - self.transmittance[s + r + 1]
 
     def forward(self) -> None:
         """From the samples' densities and colours to `pixel`."""
@@ -54,10 +58,10 @@ class Compositor:
         """Autodiff only ever adds to gradients."""
         for r in range(self.rays.count[None]):
             self.pixel[r] = 0
-            self._transmittance[self.samples.first[r] + r] = 1
-            self._transmittance.grad[self.samples.first[r + 1] + r] = 0
+            self.transmittance[self.samples.first[r] + r] = 1
+            self.transmittance.grad[self.samples.first[r + 1] + r] = 0
             for s in range(self.samples.first[r], self.samples.first[r + 1]):
-                self._transmittance.grad[s + r] = 0
+                self.transmittance.grad[s + r] = 0
                 self.samples.density.grad[s] = 0
                 self.samples.colour.grad[s] = 0
 
@@ -65,13 +69,13 @@ class Compositor:
     def _composite(self):
         # The textbook loop carries T in a local variable, which Taichi differentiates wrongly.
         # Here each T has its own slot and is written once, so the backward pass finds it intact.
-        first, through = ti.static(self.samples.first, self._transmittance)
+        first, through = ti.static(self.samples.first, self.transmittance)
         for r in range(self.rays.count[None]):
             for s in range(first[r], first[r + 1]):
                 alpha = opacity(self.samples.density[s], self.samples.length[s])
                 through[s + r + 1] = through[s + r] * (1 - alpha)
         for r in range(self.rays.count[None]):
             for s in range(first[r], first[r + 1]):
-                self.pixel[r] += (through[s + r] - through[s + r + 1]) * self.samples.colour[s]
+                self.pixel[r] += self.weight(r, s) * self.samples.colour[s]
         for r in range(self.rays.count[None]):
             self.pixel[r] += through[first[r + 1] + r] * self.background[r]

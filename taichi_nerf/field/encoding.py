@@ -1,0 +1,50 @@
+"""What a position encoding is. Users subclass it too: docs/encodings.md."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import taichi as ti
+
+from taichi_nerf.field.product import load_row
+from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.runtime.types import Patch, Static, Vec3
+
+
+@ti.data_oriented
+class Encoding:
+    """Turns a point of the unit cube into `width` numbers. Subclasses define `encode`."""
+
+    width: int
+    trainable: Mapping[str, tuple[int, ...]] = {}
+    """Names and shapes. Each becomes an attribute: a float32 field that is trained and saved."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.parameters: dict[str, ti.Field] = {}
+        with storage.tree() as tree:
+            for name, shape in self.trainable.items():
+                self.parameters[name] = tree.field(ti.f32, *shape, grad=True)
+            self._response = tree.field(ti.f32, grad=True)
+        vars(self).update(self.parameters)
+
+    def initial(self, name: str, rng: np.random.Generator) -> np.ndarray:
+        """A trainable field's first values: by default, nearly zero."""
+        return (rng.random(self.trainable[name], np.float32) - 0.5) * 2e-4
+
+    @ti.func
+    def encode(self, point: Vec3) -> Patch:
+        raise NotImplementedError
+
+    def backward(self, samples: Static, gradient: ti.Field) -> None:
+        """Add to the trainable fields' gradients. `gradient[s, :]` is that of sample s's encoding.
+
+        Autodiff supplies this, unless a subclass has a quicker way.
+        """
+        self._response.grad[None] = 1
+        self._respond.grad(samples, gradient)
+
+    @ti.kernel
+    def _respond(self, samples: Static, gradient: Static):
+        """A number whose gradient, by the chain rule, is the one that is wanted."""
+        for s in range(samples.count[None]):
+            upstream = load_row(gradient, s, 0, self.width)
+            self._response[None] += self.encode(samples.position[s]).dot(upstream)

@@ -1,0 +1,102 @@
+"""A training step's way from `rays` to pixels, and back to the gradients, for each sampler."""
+
+import math
+from collections.abc import Callable
+
+from taichi_nerf.field.passes import FieldPasses
+from taichi_nerf.methods.scene import Scene
+from taichi_nerf.rays.space import Rays
+from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.sampling.samples import Samples
+from taichi_nerf.tracing.batched import BatchTracer
+from taichi_nerf.tracing.hierarchy import Hierarchy
+from taichi_nerf.tracing.march import Marcher
+from taichi_nerf.tracing.refresh import probe_cells, renew_cells
+from taichi_nerf.volume.compositing import Compositor
+from taichi_nerf.volume.distortion import penalise_distortion
+
+REFRESH_EVERY = 16  # steps between probes of the occupancy grid
+FORMING_STEPS = 128  # until then the shape changes fast, and every cell is probed each time
+PROBE_TURNS = 8  # later, the cells take turns
+
+# A sample of greater optical depth is opaque by itself, and the photos give it no gradient.
+# Left alone, surfaces harden until none has any, and then drift.
+SATURATED_DEPTH = 3.0
+
+Judge = Callable[[bool], None]
+"""Sets the gradients of the compositor's pixels. It is told whether they are the final render."""
+
+
+class Pipeline:
+    parts = 1  # batches of rays to a step
+    batch = 0  # the samples that the number of rays adapts to; 0 for as many rays as fit
+
+    def __init__(self, storage: Storage, scene: Scene, samples: Samples) -> None:
+        self.scene, self.samples, self.rays = scene, samples, samples.rays
+        self.compositor = Compositor(storage, samples)
+
+    def learn(self, key: int, steps: int, judge: Judge) -> None:
+        """Sample the rays, render them, and add to the parameters' gradients."""
+        raise NotImplementedError
+
+    def refresh_occupancy(self, key: int, steps: int, force: bool = False) -> None:
+        """Unless a pipeline does more, the occupancy grid stays as it was carved."""
+
+    def learn_from_samples(
+        self, passes: FieldPasses, steps: int, judge: Judge, final: bool
+    ) -> None:
+        settings = self.scene.settings
+        passes.forward()
+        self.compositor.forward()
+        judge(final)
+        if final and settings.distortion:
+            penalise_distortion(self.compositor, self.samples, settings.distortion)
+        self.compositor.backward()
+        ceiling = SATURATED_DEPTH / self.scene.step_length(steps)
+        passes.backward(ceiling, settings.saturation_penalty)
+
+
+class OccupancyPipeline(Pipeline):
+    def __init__(self, storage: Storage, scene: Scene) -> None:
+        assert scene.settings.batch
+        self.batch = scene.settings.batch
+        # The samples of a batch are not known before it is marched; leave room for a surprise.
+        samples = Samples(storage, Rays(storage, self.batch // 2), self.batch * 5 // 4)
+        super().__init__(storage, scene, samples)
+        self.marcher = Marcher(storage, scene.field, scene.occupancy, samples)
+        self.passes = FieldPasses(storage, scene.field, samples)
+
+    def learn(self, key: int, steps: int, judge: Judge) -> None:
+        settings, length = self.scene.settings, self.scene.step_length(steps)
+        self.marcher.march(key, length, settings.stop_transmittance, settings.roulette_weight)
+        self.learn_from_samples(self.passes, steps, judge, final=True)
+
+    def refresh_occupancy(self, key: int, steps: int, force: bool = False) -> None:
+        scene, least = self.scene, self.scene.settings.empty_density
+        if not scene.settings.skip_empty:
+            return
+        renew_cells(scene.occupancy, self.samples, least)
+        if steps % REFRESH_EVERY == 0 or force:
+            turns = 1 if steps < FORMING_STEPS else PROBE_TURNS
+            turn = steps // REFRESH_EVERY % turns
+            probe_cells(scene.occupancy, scene.field, key, turn, turns, least)
+            scene.occupancy.summarise()
+
+
+class HierarchicalPipeline(Pipeline):
+    def __init__(self, storage: Storage, scene: Scene, hierarchy: Hierarchy) -> None:
+        super().__init__(storage, scene, hierarchy.samples)
+        self.hierarchy = hierarchy
+        self.parts = math.ceil(scene.settings.rays / self.rays.capacity)
+
+    def learn(self, key: int, steps: int, judge: Judge) -> None:
+        self.hierarchy.sample_coarse(key)
+        self.learn_from_samples(self.hierarchy.coarse_passes, steps, judge, final=False)
+        self.hierarchy.sample_fine(key)
+        self.learn_from_samples(self.hierarchy.fine_passes, steps, judge, final=True)
+
+
+def pipeline_for(storage: Storage, scene: Scene) -> Pipeline:
+    if isinstance(scene.tracer, BatchTracer):  # training borrows the buffers that rendering has
+        return HierarchicalPipeline(storage, scene, scene.tracer.hierarchy)
+    return OccupancyPipeline(storage, scene)
