@@ -23,6 +23,7 @@ from taichi_nerf.methods.classic import PaperSettings, SmallSettings
 from taichi_nerf.methods.fast import FastSettings
 from taichi_nerf.methods.model import Frame, Model, RayColours, RaySamples
 from taichi_nerf.methods.settings import Settings
+from taichi_nerf.outputs.crop import read_crop, write_crop
 from taichi_nerf.outputs.metrics import Scores, score_view
 from taichi_nerf.training.budget import Budget
 from taichi_nerf.training.checkpoint import read_checkpoint, write_checkpoint
@@ -110,12 +111,15 @@ def save_run(model: Model, folder: str | Path, overwrite: bool = False) -> None:
     with run.claimed(overwrite=overwrite):
         write_checkpoint(run.checkpoint, model)
         run.keep_only_checkpoint()
+        write_crop(run.path, model.crop)
 
 
 def open_run(
     folder: str | Path, arch: Arch = "auto", encoding: type[Encoding] | None = None
 ) -> Model:
     """The model of a run. Its scene need not be present, but an `encoding` of your own must."""
-    checkpoint = read_checkpoint(RunFolder(folder).checkpoint)
+    checkpoint, crop = read_checkpoint(RunFolder(folder).checkpoint), read_crop(folder)
     use_device(arch)
-    return checkpoint.load_model(encoding)
+    model = checkpoint.load_model(encoding)
+    model.crop = crop
+    return model

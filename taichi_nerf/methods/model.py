@@ -1,9 +1,10 @@
 """A trained scene as users meet it: everything here is in the input's own frame and units."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import taichi as ti
@@ -16,14 +17,18 @@ from taichi_nerf.capture.record import Capture
 from taichi_nerf.errors import NerfError
 from taichi_nerf.field.encoding import Encoding
 from taichi_nerf.methods.scene import Scene
-from taichi_nerf.methods.settings import Settings
+from taichi_nerf.methods.settings import Box, Settings, check_choice
 from taichi_nerf.rays.lens import pack_cameras
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Vec3
 from taichi_nerf.tracing.frame import RAYS_PER_LAUNCH, camera_rays
 from taichi_nerf.tracing.hierarchy import EVERYWHERE
+from taichi_nerf.tracing.normals import surface_normals
 from taichi_nerf.volume.tally import Traced
+
+DepthKind = Literal["mean", "expected", "median"]  # the columns of `Traced.distance`
+NORMAL_RADIUS = 1.0  # in steps along a ray
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,7 @@ class Frame(NamedTuple):
     colour: np.ndarray  # (height, width, 3), sRGB values from 0 to 1, on the background
     opacity: np.ndarray  # (height, width)
     depth: np.ndarray  # (height, width), along the view axis; 0 where opacity is under a half
+    normals: np.ndarray | None = None  # (height, width, 3), if they were asked for
 
 
 class RaySamples(NamedTuple):
@@ -90,6 +96,7 @@ class Model:
     ) -> None:
         self.settings, self.origin = settings, origin
         self.steps, self.train_seconds, self.wall_seconds = 0, 0.0, 0.0
+        self._crop: Box | None = None
         self._storage = Storage()
         self._scene: Scene | None = Scene(self._storage, settings, origin.frustum, encoding)
         self._no_profile = ti.ndarray(ti.f32, (1, 1, 4))
@@ -110,17 +117,43 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def render(self, camera: Camera) -> Frame:
+    @property
+    def crop(self) -> Box | None:
+        """Renders and exports show only what is in this box: lowest x y z, then highest x y z."""
+        return self._crop
+
+    @crop.setter
+    def crop(self, box: ArrayLike | None) -> None:
+        self._crop = None if box is None else check_crop(box)
+
+    def render(
+        self,
+        camera: Camera,
+        *,
+        depth: DepthKind = "mean",
+        normals: bool = False,
+        background: ArrayLike | None = None,
+        cropped: bool = True,
+    ) -> Frame:
+        """One ray through the centre of each pixel. Without `cropped`, `crop` is ignored."""
+        check_choice("depth", depth, DepthKind)
         width, height = camera.size
-        packed, traced = pack_cameras([camera], self.scene.space), _empty_result(width * height)
+        packed, whole = pack_cameras([camera], self.scene.space), _empty_result(width * height)
+        facing = np.empty((height, width, 3), np.float32) if normals else None
         for part in _launches(width * height):
             origins, directions = (ti.ndarray(Vec3, part.stop - part.start) for _ in range(2))
             camera_rays(packed, part.start, origins, directions)
-            self._trace_to_host(origins, directions, traced, part)
-        depth = traced.distance[:, 0] * np.float32(self.scene.space.side)
-        shape = (height, width)
+            crop = self.crop if cropped else None
+            traced = self.trace(origins, directions, background=background, crop=crop)
+            _copy_to_host(traced, whole, part)
+            if facing is not None:
+                facing.reshape(-1, 3)[part] = self.normals(origins, directions, traced).to_numpy()
+        distance = whole.distance[:, get_args(DepthKind).index(depth)]
         return Frame(
-            traced.colour.reshape(*shape, 3), traced.opacity.reshape(shape), depth.reshape(shape)
+            whole.colour.reshape(height, width, 3),
+            whole.opacity.reshape(height, width),
+            distance.reshape(height, width) * np.float32(self.scene.space.side),
+            facing,
         )
 
     def render_rays(
@@ -134,13 +167,13 @@ class Model:
         lengths = np.linalg.norm(vectors, axis=1) / self.scene.space.side  # in scene units
         rays, traced = (points, _unit(vectors)), _empty_result(len(points))
         for part in _launches(len(points)):
-            self._trace_to_host(*_vectors_on_device(rays, part), traced, part)
+            _copy_to_host(self.trace(*_vectors_on_device(rays, part), crop=self.crop), traced, part)
         along = None
         if samples:  # a second pass, now that the first has counted them
             profile = np.zeros((len(points), traced.samples.max(initial=1), 4), np.float32)
             for part in _launches(len(points), RAYS_PER_LAUNCH * 32 // profile.shape[1]):
                 slots = ti.ndarray(ti.f32, profile[part].shape)
-                self.trace(*_vectors_on_device(rays, part), profile=slots)
+                self.trace(*_vectors_on_device(rays, part), crop=self.crop, profile=slots)
                 profile[part] = slots.to_numpy()
             profile[..., 0] /= lengths[:, None]
             along = RaySamples(*np.moveaxis(profile.reshape(*shape, *profile.shape[1:]), -1, 0))
@@ -186,11 +219,13 @@ class Model:
         )
         return into
 
-    def _trace_to_host(
-        self, origins: ti.Ndarray, directions: ti.Ndarray, traced: Traced, part: slice
-    ) -> None:
-        for whole, result in zip(traced, self.trace(origins, directions), strict=True):
-            whole[part] = result.to_numpy()
+    def normals(self, origins: ti.Ndarray, directions: ti.Ndarray, traced: Traced) -> ti.Ndarray:
+        """Unit normals for rays that `trace` has rendered; zero where opacity is under a half."""
+        scene = self.scene
+        radius = NORMAL_RADIUS * scene.step_length(self.steps)
+        return surface_normals(
+            scene.tracer, scene.occupancy.warp, origins, directions, traced.distance, radius
+        )
 
     def _in_scene_space(
         self, points: ArrayLike, directions: ArrayLike
@@ -207,6 +242,19 @@ class Model:
             raise NerfError("Points and directions must be finite, and no direction may be zero.")
         inside = self.scene.space.from_input(points).clip(-1e9, 1e9)  # finite in float32 too
         return both.shape[1:-1], inside.astype(np.float32), directions
+
+
+def check_crop(box: ArrayLike) -> Box:
+    with suppress(TypeError, ValueError):
+        low, high = corners = np.array(box, float).reshape(2, 3)
+        if np.isfinite(corners).all() and (low < high).all():
+            return tuple(corners.ravel().tolist())
+    raise NerfError(f"The crop box is {box!r}; it must be the lowest x y z, then higher x y z.")
+
+
+def _copy_to_host(traced: Traced, whole: Traced, part: slice) -> None:
+    for result, array in zip(traced, whole, strict=True):
+        array[part] = result.to_numpy()
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

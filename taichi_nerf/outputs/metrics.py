@@ -50,7 +50,7 @@ class Scores:
 
 
 def score_view(model: Model, view: View) -> ViewScore:
-    render, truth = model.render(view.camera).colour, on_white(view.read())
+    render, truth = model.render(view.camera, cropped=False).colour, on_white(view.read())
     return ViewScore(view.name, view.camera.size, psnr(render, truth), ssim(render, truth))
 
 

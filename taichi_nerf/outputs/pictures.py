@@ -30,7 +30,7 @@ def colour_depth(depth: np.ndarray) -> np.ndarray:
 
 def write_preview(path: Path, model: Model, view: View) -> None:
     """Render | truth | depth."""
-    frame = model.render(view.camera)
+    frame = model.render(view.camera, cropped=False)
     write_png(path, np.hstack([frame.colour, on_white(view.read()), colour_depth(frame.depth)]))
 
 

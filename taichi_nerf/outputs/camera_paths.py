@@ -1,0 +1,89 @@
+"""Cameras for a film, in the input's own frame."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.interpolate import CubicSpline, PchipInterpolator
+from scipy.spatial.transform import Rotation, RotationSpline
+
+from taichi_nerf.capture.camera import Camera
+from taichi_nerf.errors import NerfError
+from taichi_nerf.files import write_json
+from taichi_nerf.methods.model import Model
+
+
+def look_at(position: ArrayLike, target: ArrayLike, up: ArrayLike) -> np.ndarray:
+    """The 4 x 4 pose of a level camera at `position` that faces `target`."""
+    back = np.subtract(position, target, dtype=float)
+    if not np.linalg.norm(back) > 0:
+        raise NerfError("A camera cannot look at its own position.")
+    back = _unit(back)
+    right = np.cross(np.asarray(up, float), back)
+    if np.linalg.norm(right) < 1e-9:  # straight up or down, where any heading is level
+        right = np.cross(np.eye(3)[np.abs(back).argmin()], back)
+    right = _unit(right)
+    pose = np.eye(4)
+    pose[:3] = np.column_stack([right, np.cross(back, right), back, np.asarray(position)])
+    return pose
+
+
+def subject_centre(model: Model) -> np.ndarray:
+    """The middle of the crop box, or else of the subject's bounds."""
+    return np.reshape(model.crop or model.settings.bounds or (), (2, 3)).mean(axis=0)
+
+
+def smooth_path(keyframes: Sequence[Camera], frames: int) -> list[Camera]:
+    """Cameras that glide through the keyframes, from the first to the last, at an even pace.
+
+    They have the first keyframe's size, no distortion, and a field of view that glides too.
+    """
+    if not keyframes:
+        raise NerfError("A camera path needs at least one keyframe.")
+    size = keyframes[0].size
+    poses = np.array([camera.pose for camera in keyframes])
+    focals = np.array([camera.reframed(*size).focal for camera in keyframes])
+    handed = np.sign(np.linalg.det(poses[0]))  # a mirrored world's poses are minus a rotation
+    positions, turns = poses[:, :3, 3], Rotation.from_matrix(handed * poses[:, :3, :3])
+
+    # Time passes with movement, turning and zoom. A keyframe that repeats the last takes none.
+    moves = np.linalg.norm(np.diff(positions, axis=0), axis=1)
+    gaps = moves / (np.linalg.norm(np.ptp(positions, axis=0)) or 1)
+    gaps += np.linalg.norm(np.diff(poses[:, :3, :3], axis=0), axis=(1, 2)) / 4
+    gaps += np.abs(np.diff(np.log(focals[:, 1])))
+    new = np.append(True, gaps > 1e-6)
+    knots = np.append(0, np.cumsum(gaps))[new]
+    first = Camera(poses[0], size, focals[0], (size[0] / 2, size[1] / 2))
+    if len(knots) == 1:
+        return [first] * frames
+
+    times = np.linspace(0, knots[-1], frames)
+    places = CubicSpline(knots, positions[new], bc_type="natural")(times)
+    rotations = handed * RotationSpline(knots, turns[new])(times).as_matrix()
+    zooms = PchipInterpolator(knots, focals[new])(times)  # which never overshoots
+    return [
+        replace(first, pose=np.column_stack([rotation, place]), focal=focal)
+        for rotation, place, focal in zip(rotations, places, zooms, strict=True)
+    ]
+
+
+def write_cameras(path: str | Path, cameras: Sequence[Camera]) -> None:
+    """Save cameras as a transforms JSON, for `render --cameras`."""
+    write_json(Path(path), {"axes": "opengl", "frames": list(map(_as_frame, cameras))})
+
+
+def _as_frame(camera: Camera) -> dict[str, Any]:
+    keys = ("w", "h", "fl_x", "fl_y", "cx", "cy", "k1", "k2", "k3", "k4", "p1", "p2")
+    lens = (*camera.size, *camera.focal, *camera.centre, *camera.radial, *camera.tangential)
+    return {
+        "transform_matrix": camera.pose.tolist(),
+        "camera_model": "OPENCV_FISHEYE" if camera.fisheye else "OPENCV",
+        **dict(zip(keys, lens, strict=True)),
+    }
+
+
+def _unit(vector: np.ndarray) -> np.ndarray:
+    return vector / np.linalg.norm(vector)
