@@ -5,6 +5,7 @@ start at the image's top-left corner, so the first pixel's centre is (0.5, 0.5).
 OpenCV, and acts on normalised coordinates whose y points down.
 """
 
+import math
 import reprlib
 from dataclasses import astuple, dataclass, replace
 from typing import Literal
@@ -58,6 +59,12 @@ class Camera:
     @property
     def forward(self) -> np.ndarray:
         return -self.pose[:3, 2]
+
+    @property
+    def field_of_view(self) -> float:
+        """From side to side, in degrees, leaving distortion aside."""
+        half = self.size[0] / 2 / self.focal[0]
+        return 2 * math.degrees(half if self.fisheye else math.atan(half))
 
     def is_close_to(self, other: "Camera") -> bool:
         pairs = zip(astuple(self), astuple(other), strict=True)

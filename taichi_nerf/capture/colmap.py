@@ -13,11 +13,18 @@ from taichi_nerf.capture.camera import Camera, Size, flip_axes
 from taichi_nerf.capture.colmap_records import CameraRecord, ImageRecord
 from taichi_nerf.capture.lenses import camera_with_lens
 from taichi_nerf.capture.listing import MAKING_POSES, Entry, Listing
-from taichi_nerf.capture.paths import SceneFiles, find_named, parts, reduction_of, visible
+from taichi_nerf.capture.paths import (
+    SceneFiles,
+    find_named,
+    parts,
+    photos_in,
+    reduction_of,
+    visible,
+)
 from taichi_nerf.errors import NerfError
 
 MODEL_FILE = re.compile(r"(cameras|images|points3d)\.(bin|txt)")
-WORKSPACE = re.compile(r".*(colmap|sparse|dense|distorted|model).*")
+WORKSPACE = re.compile(r".*(colmap|sparse|dense|distorted|model).*|te?xt")
 READERS: dict[str, ModuleType] = {".bin": colmap_binary, ".txt": colmap_text}
 
 
@@ -37,9 +44,13 @@ def images_file(model_file: Path) -> Path:
 
 
 def scene_of(model: Path) -> Path:
-    """The scene that a model belongs to: the nearest folder above it that holds photos."""
-    above = list(model.absolute().parents[:4])
-    return next(filter(_has_images_folder, above), above[0])
+    """The scene that a model belongs to: out of folders such as sparse/0, as far as the photos."""
+    folder = model.parent
+    while (WORKSPACE.fullmatch(folder.name.lower()) or folder.name.isdigit()) and not _has_photos(
+        folder
+    ):
+        folder = folder.parent
+    return folder
 
 
 def read_listing(model: Path, files: SceneFiles) -> Listing:
@@ -47,8 +58,9 @@ def read_listing(model: Path, files: SceneFiles) -> Listing:
     cameras_path, images_path = _required_files(model)
     cameras = reader.read_cameras(cameras_path)
     images = sorted(reader.read_images(images_path), key=lambda image: image.name)
-    if not images:
-        raise NerfError(f"{images_path} holds no poses. {MAKING_POSES}")
+    if not cameras or not images:
+        empty = images_path if cameras else cameras_path
+        raise NerfError(f"{empty} holds no records. Export the model again. {MAKING_POSES}")
     entries = [
         Entry(image.name, f"{images_path}, '{image.name}'", partial(_camera, image, cameras))
         for image in images
@@ -56,9 +68,6 @@ def read_listing(model: Path, files: SceneFiles) -> Listing:
     folder = _images_folder(model, files)
     photo_sets = files.photo_sets([f"{folder}/{image.name}" for image in images])
     kind = "COLMAP binary" if reader is colmap_binary else "COLMAP text"
-    if not _sibling(model, "points3D"):
-        note = f"{model.parent} has no points3D{model.suffix}, so the cameras alone set the bounds."
-        return Listing(images_path, kind, entries, photo_sets, notes=[note])
     return Listing(images_path, kind, entries, photo_sets, partial(read_points, model))
 
 
@@ -83,8 +92,8 @@ def _required_files(model: Path) -> tuple[Path, Path]:
     )
 
 
-def _has_images_folder(folder: Path) -> bool:
-    return any(reduction_of(path.name) for path in visible(folder))
+def _has_photos(folder: Path) -> bool:
+    return bool(photos_in(folder)) or any(reduction_of(path.name) for path in visible(folder))
 
 
 def _images_folder(model: Path, files: SceneFiles) -> str:

@@ -36,8 +36,8 @@ def read_images(path: Path) -> list[ImageRecord]:
             if not line or (after_pose and POINT_ID.fullmatch(line.rsplit(maxsplit=1)[-1])):
                 after_pose = False
                 continue
-            image_id, qw, qx, qy, qz, tx, ty, tz, camera_id, name = line.split(maxsplit=9)
-            _, *pose = int(image_id), *map(float, (qw, qx, qy, qz, tx, ty, tz))
+            _, qw, qx, qy, qz, tx, ty, tz, camera_id, name = line.split(maxsplit=9)
+            pose = list(map(float, (qw, qx, qy, qz, tx, ty, tz)))
             images.append(ImageRecord(name, pose[:4], pose[4:], int(camera_id)))
             after_pose = True
         file.check_complete(len(images))
@@ -67,10 +67,11 @@ class _Lines:
 
     def __iter__(self) -> Iterator[str]:
         with self._path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            for self.number, self.line in enumerate(file, 1):
-                if declared := DECLARED_COUNT.match(self.line):
+            for line in file:
+                self.number, self.line = self.number + 1, line
+                if declared := DECLARED_COUNT.match(line):
                     self._declared = int(declared[1])
-                elif not (text := self.line.strip()).startswith("#"):
+                elif not (text := line.strip()).startswith("#"):
                     yield text
 
     def check_complete(self, count: int) -> None:

@@ -53,17 +53,18 @@ def load_capture(
             train, int(min(most_pixels, most_per_photo * len(train)))
         )
     views, size_notes = views_at([*train, *held_out], downscale)
-    notes = source_notes, listing.notes, photo_notes, split_notes, choice_notes, size_notes
+    points, point_notes = _points(listing)
+    notes = [*source_notes, *listing.notes, *point_notes, *photo_notes, *split_notes]
     return Capture(
         train=tuple(views[: len(train)]),
         held_out=tuple(views[len(train) :]),
         folder=scene.resolve(),
         downscale=downscale,
         full_size=train[0].view.camera.size,
-        notes=tuple(note for group in notes for note in group),
+        notes=(*notes, *choice_notes, *size_notes),
         format=listing.format,
         pose_file=listing.path,
-        points=_points(listing),
+        points=points,
         masks=masks,
         axes=axes,
     )
@@ -82,7 +83,13 @@ def _split(pairings: Sequence[Pairing]) -> tuple[Sequence[Pairing], Sequence[Pai
     return train, held_out, [note] if len(train) < len(listed) else []
 
 
-def _points(listing: Listing) -> np.ndarray | None:
-    points = listing.read_points() if listing.read_points else np.empty((0, 3))
+def _points(listing: Listing) -> tuple[np.ndarray | None, list[str]]:
+    if not listing.read_points:
+        return None, []
+    points = listing.read_points()
     points = points[np.isfinite(points).all(axis=1)]
-    return points if len(points) else None
+    if not len(points):
+        return None, [
+            "Found no sparse points for these poses, so the cameras alone set the bounds."
+        ]
+    return points, []

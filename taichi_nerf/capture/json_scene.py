@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from taichi_nerf.capture.listing import Entry, Listing, blaming
+from taichi_nerf.capture.listing import Entry, Listing, Split, blaming
 from taichi_nerf.capture.masks import Mask
-from taichi_nerf.capture.paths import SceneFiles, find_named, parts, visible
+from taichi_nerf.capture.paths import Parts, SceneFiles, find_named, parts, visible
 from taichi_nerf.capture.transforms import Frame, frame_camera, frames_of
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import read_json
@@ -40,21 +40,13 @@ def read_listing(path: Path, files: SceneFiles) -> Listing:
     if kind != "Blender":  # COLMAP left these in any order, and every 8th should be well spread
         entries.sort(key=lambda entry: _natural(entry.name))
     entries = _split_by_lists(path, document, entries)
-    if all(entry.split == "train" for entry in entries):
+    if all(entry.split != "held out" for entry in entries):
         entries += _held_out_entries(path, files, notes)
 
-    read_points = None
-    if written := document.get("ply_file_path"):
-        if ply := files.find(str(written)):
-            read_points = partial(_read_ply, ply)
-        else:
-            notes.append(f"'{written}' is missing, so the cameras alone set the bounds.")
+    ply = document.get("ply_file_path")
+    read_points = partial(_read_ply, files.find(_tidy(ply))) if ply else None
     photo_sets = files.photo_sets([entry.name for entry in entries])
     return Listing(path, kind, entries, photo_sets, read_points, notes)
-
-
-def held_out_files(folder: Path) -> list[Path]:
-    return _present(folder, HELD_OUT_FILES)
 
 
 def _present(folder: Path, names: Sequence[str]) -> list[Path]:
@@ -129,32 +121,33 @@ def _split_by_lists(path: Path, document: Document, entries: list[Entry]) -> lis
             if listed and not lists[-1] & names:
                 raise NerfError(f"'{key}' names no frame's file_path; its first is '{listed[0]}'")
     train, val, test = lists
-    train, held_out = train or names - val - test, test or val
-    return [entry for entry in entries if parts(entry.name) in train] + [
-        replace(entry, split="held out") for entry in entries if parts(entry.name) in held_out
-    ]
+    splits: dict[Parts, Split] = dict.fromkeys(train or names - val, "train")
+    if (held_out := test or val) != train:  # lists that are the same make no split
+        splits |= dict.fromkeys(held_out, "held out")
+    return [replace(entry, split=splits.get(parts(entry.name), "unused")) for entry in entries]
 
 
 def _held_out_entries(train: Path, files: SceneFiles, notes: list[str]) -> list[Entry]:
     """The frames of the test file; of the validation file if the test photos are not there."""
-    for path in held_out_files(train.parent):
+    for path in _present(train.parent, HELD_OUT_FILES):
         if path.name != train.name:
             entries, _ = _entries(path, read_json(path), files)
-            if any(files.find_any_size(entry.name) for entry in entries):
+            if files.photo_sets([entry.name for entry in entries])[0].found:
                 return [replace(entry, split="held out") for entry in entries]
             notes.append(f"Passed over {path.name}: none of its {len(entries)} photos exists.")
     return []
 
 
-def _read_ply(path: Path) -> np.ndarray:
+def _read_ply(path: Path | None) -> np.ndarray:
     """nerfstudio's points, which are in the poses' frame already."""
+    if not path:
+        return np.empty((0, 3))
     from trimesh.exchange.ply import load_ply  # half a second that other scenes are spared
 
     try:
         with path.open("rb") as file:
-            return np.array(load_ply(file, skip_materials=True).get("vertices", []), float).reshape(
-                -1, 3
-            )
+            vertices = load_ply(file, skip_materials=True).get("vertices", [])
+        return np.array(vertices, float).reshape(-1, 3)
     except Exception as error:  # trimesh raises whatever its parser runs into
         raise NerfError(
             f"{path}: cannot read these points ({error}). Replace the file, or delete it."

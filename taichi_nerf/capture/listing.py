@@ -13,6 +13,8 @@ from taichi_nerf.capture.masks import Mask
 from taichi_nerf.capture.paths import PhotoSet
 from taichi_nerf.errors import NerfError
 
+Split = Literal["train", "held out", "unused"]
+
 MAKING_POSES = (
     "COLMAP makes poses from photos: "
     "colmap automatic_reconstructor --workspace_path SCENE --image_path SCENE/images --dense 0"
@@ -26,7 +28,7 @@ class Entry:
     name: str
     place: str  # its file and frame, for messages
     camera: Callable[[Size], Camera]  # given the photo's size, which some files leave out
-    split: Literal["train", "held out"] = "train"
+    split: Split = "train"
     mask: Mask | None = None  # one that the file itself names
     depth_range: tuple[float, float] | None = None
 

@@ -4,7 +4,6 @@ A row is a 3 x 5 matrix and then the near and far depth. The matrix's columns ar
 right and back axes, its position, and (height, width, focal length).
 """
 
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -83,7 +82,7 @@ def _model_points(rows: np.ndarray, files: SceneFiles) -> np.ndarray:
     return np.empty((0, 3))
 
 
-def _lie_within_depths(points: np.ndarray, rows: Sequence[np.ndarray] | np.ndarray) -> bool:
+def _lie_within_depths(points: np.ndarray, rows: np.ndarray) -> bool:
     """Points of another reconstruction have another frame and scale, and fail this."""
     sample, shares = points[:: len(points) // 2000 + 1], []
     for row in rows:

@@ -4,6 +4,8 @@
 *Empty*: nothing is there, as around a cut-out subject.
 """
 
+import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,13 +16,17 @@ from PIL import Image
 
 from taichi_nerf.capture.camera import Camera, Size
 from taichi_nerf.capture.images import Photo, read_header, read_rgba, resample
-from taichi_nerf.capture.paths import SceneFiles, parts, reduction_of
+from taichi_nerf.capture.paths import NAMESAKE_FOLDER, Parts, SceneFiles, parts, reduction_of
 from taichi_nerf.errors import NerfError
 
 Meaning = Literal["ignore", "empty"]
 MaskUse = Literal["auto", "ignore", "empty", "off"]
 
 FOLDERS = ("masks", "mask")
+EFFECTS = {
+    "ignore": "is ignored. If nothing is there, use --masks empty",
+    "empty": "counts as empty space. If it hides part of the scene, use --masks ignore",
+}
 
 
 @dataclass(frozen=True)
@@ -48,9 +54,8 @@ class Mask:
         header = read_header(self.path)
         if not (camera.fits(header.size) or camera.fits(header.upright_size)):
             raise NerfError(
-                "{} is {}x{}, but its camera is {}x{}. Correct it, or use --masks off.".format(
-                    self.path, *header.size, *camera.size
-                )
+                f"{self.path} is {header.size[0]}x{header.size[1]}, but its camera is "
+                f"{camera.size[0]}x{camera.size[1]}. Correct it, or use --masks off."
             )
         return replace(self, turned=not camera.fits(header.size))
 
@@ -59,48 +64,57 @@ def find_mask(photo: Path, files: SceneFiles) -> Mask | None:
     """The mask that belongs to a photo by its name."""
     if files.folder not in photo.parents:
         return None
-    *folders, name = place = parts(files.relative(photo))
-    stem, extension = name.rsplit(".", 1) if "." in name else (name, "")
-    if path := files.picture_at((*folders, f"dynamic_mask_{stem}.png")):  # instant-ngp's two
+    *folders, name = parts(files.relative(photo))
+    stem, extension = os.path.splitext(name)
+    # instant-ngp keeps masks beside the photos.
+    if path := files.at((*folders, f"dynamic_mask_{stem}.png")):
         return Mask(path, "ignore", removes="light")
     for written in (name, stem):
-        if path := files.at((*folders, f"{written}.alpha.{extension}")):
+        if path := files.at((*folders, f"{written}.alpha{extension}")):
             return Mask(path, "empty")
-    level = next((n for n, folder in enumerate(folders) if reduction_of(folder)), 0)
-    beside = (*FOLDERS, *(folder.replace("images", "masks") for folder in folders[level:][:1]))
-    for folder in (folder for folder in beside if "mask" in folder):
-        within = (*place[:level], folder, *folders[level + 1 :])
-        if path := files.at((*within, f"{name}.png")):  # COLMAP's
+    for mirror in _mask_folders(folders):
+        if path := files.at((*mirror, f"{name}.png")):  # COLMAP's
             return Mask(path, "ignore")
-        if path := files.picture_at((*within, name)):
+        if path := files.picture_at((*mirror, name)):
             return Mask(path, None)
     return None
+
+
+def _mask_folders(folders: Sequence[str]) -> list[Parts]:
+    """Folders that mirror the photos': masks/left for images/left, masks_4 for images_4."""
+    for level, folder in enumerate(folders):
+        if reduction_of(folder):
+            names = (*FOLDERS, folder.replace("images", "masks"))
+            return [(*folders[:level], name, *folders[level + 1 :]) for name in names]
+    # train/r_0.png and test/r_0.png must not share masks/r_0.png.
+    inside = folders if folders and NAMESAKE_FOLDER.fullmatch(folders[0]) else folders[1:]
+    return [(name, *inside) for name in FOLDERS]
 
 
 def apply_use(masks: Sequence[Mask | None], use: MaskUse) -> tuple[list[Mask | None], list[str]]:
     """The masks, each with its meaning settled, and a note that gives it."""
     present = [mask for mask in masks if mask]
     if not present:
-        unmet = use in ("ignore", "empty")
-        return list(masks), [f"--masks {use} does nothing: no masks were found."] * unmet
-    count = f"{len(present)} of {len(masks)} photos have masks"
+        notes = [f"--masks {use} does nothing: no masks were found."] if use in EFFECTS else []
+        return list(masks), notes
     if use == "off":
-        return [None] * len(masks), [f"{count}, which are not used."]
+        return [None] * len(masks), [f"{len(present)} photos have masks, which are not used."]
     if absent := [mask.path for mask in present if not mask.path.is_file()]:
         raise NerfError(
             f"{len(absent)} masks are missing, such as {absent[0]}. "
             "Put them there, or use --masks off."
         )
-    meaning = use if use != "auto" else present[0].meaning or _apparent_meaning(present)
-    settled = [
-        mask and replace(mask, meaning=mask.meaning or meaning if use == "auto" else meaning)
-        for mask in masks
+    if use != "auto":
+        settled = [mask and replace(mask, meaning=use) for mask in masks]
+    else:
+        unnamed = [mask for mask in present if not mask.meaning]
+        apparent = _apparent_meaning(unnamed) if unnamed else None
+        settled = [mask and replace(mask, meaning=mask.meaning or apparent) for mask in masks]
+    counts = Counter(mask.meaning for mask in settled if mask and mask.meaning)
+    return settled, [
+        f"{count} of {len(masks)} photos have masks. What they remove {EFFECTS[meaning]}."
+        for meaning, count in counts.items()
     ]
-    effect = {
-        "ignore": "is ignored. If nothing is there, use --masks empty",
-        "empty": "counts as empty space. If it hides part of the scene, use --masks ignore",
-    }
-    return settled, [f"{count}. What they remove {effect[meaning]}."]
 
 
 def _apparent_meaning(masks: Sequence[Mask]) -> Meaning:

@@ -30,6 +30,9 @@ class View:
     mask: Mask | None = None
     turned: bool = False  # whether the photo's EXIF orientation is applied
 
+    def downscaled(self, factor: float) -> "View":
+        return replace(self, camera=self.camera.downscaled(factor))
+
     def read(self) -> np.ndarray:
         """The photo as 8-bit RGBA, at the camera's size; transparent where a mask says empty."""
         photo = Photo(self.source, self.turned) if isinstance(self.source, Path) else self.source
@@ -72,14 +75,10 @@ class Capture:
 
     def downscaled(self, factor: float) -> "Capture":
         check_downscale(factor)
-
-        def smaller(views: Sequence[View]) -> tuple[View, ...]:
-            return tuple(replace(view, camera=view.camera.downscaled(factor)) for view in views)
-
         return replace(
             self,
-            train=smaller(self.train),
-            held_out=smaller(self.held_out),
+            train=tuple(view.downscaled(factor) for view in self.train),
+            held_out=tuple(view.downscaled(factor) for view in self.held_out),
             downscale=self.downscale * factor,
             full_size=self.full_size or self.train[0].camera.size,
         )

@@ -29,7 +29,9 @@ def choose_downscale(
     reason = "the photos are no larger"
     if factor > step:
         needed = BYTES_PER_PIXEL * sum(math.prod(_size(pairing, step)) for pairing in train)
-        reason = f"in full the photos would take {needed / 1e6:,.0f} MB"
+        reason = (
+            f"in full the photos take {needed / 1e6:,.0f} MB, too much for the memory or the time"
+        )
     return factor, [f"Chose --downscale {factor:g}, which gives {sizes}: {reason}."]
 
 

@@ -100,5 +100,5 @@ def _distortion(frame: Frame) -> list[float]:
 
 def _is_fisheye(frame: Frame) -> bool:
     model = next((key for key in OTHER_LENS_KEYS if frame.get(key)), None)
-    lens = supported_model(str(model or frame.get("camera_model", "PINHOLE")))
+    lens = supported_model(str(model or frame.get("camera_model") or "PINHOLE"))
     return lens.fisheye or frame.get("is_fisheye") in (True, "true", "True")

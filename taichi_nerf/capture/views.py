@@ -1,8 +1,8 @@
 """Pairing a listing's cameras with its photos, from the photos' headers alone."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import compress
 
 from taichi_nerf.capture.camera import Axes, Camera, Size
 from taichi_nerf.capture.images import Header, Photo, read_header
@@ -32,11 +32,14 @@ def pair(
     listing: Listing, files: SceneFiles, axes: Axes, masks: MaskUse
 ) -> tuple[list[Pairing], list[str]]:
     notes = _check_missing(listing, files) + _check_unposed(listing)
-    found = [n for n, path in enumerate(listing.photos) if path]
-    entries, paths = [listing.entries[n] for n in found], list(filter(None, listing.photos))
+    used = (entry.split != "unused" for entry in listing.entries)
+    found = {n: path for n, path in compress(enumerate(listing.photos), used) if path}
+    entries, paths = [listing.entries[n] for n in found], list(found.values())
     headers = list(map(read_header, paths))
     reduction = listing.photo_sets[0].reduction
-    cameras = [_camera(*pair, reduction, axes) for pair in zip(entries, headers, strict=True)]
+    cameras = [
+        _camera(e, h, reduction).read_as(axes) for e, h in zip(entries, headers, strict=True)
+    ]
 
     copies = {reduction: _oriented(cameras, headers)}
     if turned := sum(photo.turned for photo, _ in copies[reduction]):
@@ -82,7 +85,7 @@ def _check_unposed(listing: Listing) -> list[str]:
     if listing.format == "Blender":  # rendered, and often stored among depth and normal maps
         return []
     posed = set(filter(None, listing.photos))
-    folders: set[Path] = {path.parent for path in posed}
+    folders = {path.parent for path in posed}
     total = len(posed.union(*map(photos_in, folders)))
     count = f"Only {len(posed)} of {total} photos have poses"
     if len(posed) < min(FEWEST_POSED, total / 2):
@@ -93,13 +96,13 @@ def _check_unposed(listing: Listing) -> list[str]:
     return [f"{count}; the others are not used."] if total > len(posed) else []
 
 
-def _camera(entry: Entry, header: Header, reduction: int, axes: Axes) -> Camera:
+def _camera(entry: Entry, header: Header, reduction: int) -> Camera:
     width, height = header.size
     with blaming(entry.place):
         camera = entry.camera((width * reduction, height * reduction))
         if not camera.fits(header.upright_size):
             camera.check_fits(header.size)
-    return camera.read_as(axes)
+    return camera
 
 
 def _oriented(cameras: Sequence[Camera], headers: Sequence[Header]) -> list[tuple[Photo, Size]]:
@@ -118,7 +121,7 @@ def _oriented(cameras: Sequence[Camera], headers: Sequence[Header]) -> list[tupl
 
 
 def _reduced_copies(
-    photos: PhotoSet, wanted: Sequence[int], cameras: Sequence[Camera]
+    photos: PhotoSet, wanted: Collection[int], cameras: Sequence[Camera]
 ) -> list[tuple[Photo, Size]] | None:
     """A folder's copies, if every one is there, can be opened and has its camera's shape."""
     try:
