@@ -7,7 +7,7 @@ from pathlib import Path
 import tyro
 
 from taichi_nerf.capture.camera import Axes, Camera
-from taichi_nerf.capture.folder import load_capture
+from taichi_nerf.capture.framing import Kind, frame
 from taichi_nerf.capture.masks import MaskUse
 from taichi_nerf.capture.record import BYTES_PER_PIXEL, Capture
 from taichi_nerf.command import clean_exit, parse, say
@@ -35,6 +35,8 @@ class Options:
     """Whether what masks remove is ignored or is empty space."""
     axes: Axes = "opengl"
     """The camera axes of a JSON's poses: right, up, back; or OpenCV's right, down, forward."""
+    kind: Kind | None = None
+    """The kind of capture. By default, the one that the photos and poses suggest."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -46,7 +48,7 @@ def check(options: Options) -> None:
     if options.out and options.out.suffix.lower() != ".png":
         raise NerfError(f"--out is {options.out}; give a file name that ends in .png.")
     # Imported late, so that --help and mistakes in the options need not wait for them.
-    from taichi_nerf.capture.framing import frame
+    from taichi_nerf.capture.folder import load_capture
     from taichi_nerf.capture.suspects import find_suspects
 
     capture = load_capture(options.scene, options.downscale, masks=options.masks, axes=options.axes)
@@ -54,7 +56,7 @@ def check(options: Options) -> None:
     for suspect in find_suspects(capture) or ["nothing"]:
         _row("Suspect", suspect)
     try:
-        framing = frame(capture)
+        framing = frame(capture, kind=options.kind)
     except NerfError:  # impossible poses are the ones most worth seeing
         first = capture.train[0].camera
         _draw(options, capture, first.pose[:3, 1].tolist(), first.position.tolist())

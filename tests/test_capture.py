@@ -117,6 +117,16 @@ def test_a_training_photo_never_stands_in_for_a_missing_test_photo(scene):
     assert not {view.source for view in capture.train} & {view.source for view in capture.held_out}
 
 
+def test_a_photo_listed_for_both_training_and_testing_is_only_scored(scene):
+    shutil.copy(scene / "transforms_train.json", scene / "transforms_test.json")
+    assert len(api.load_capture(scene).held_out) == 4  # the same list twice is no split
+    document = json.loads((scene / "transforms_train.json").read_bytes())
+    document["frames"] = document["frames"][:3]
+    (scene / "transforms_test.json").write_text(json.dumps(document))
+    capture = api.load_capture(scene)
+    assert (len(capture.train), capture.train[0].name) == (25, "train/r_3")
+
+
 def test_without_test_views_every_eighth_photo_is_held_out(scene):
     (scene / "transforms_test.json").unlink()
     capture = api.load_capture(scene, downscale=2)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from taichi_nerf.capture.camera import Camera
-from taichi_nerf.capture.images import on_white
 from taichi_nerf.capture.record import Capture, View, spread
 
 FEW_PHOTOS = 15
@@ -72,12 +72,13 @@ def _points(views: Sequence[View], points: np.ndarray) -> Iterator[str]:
 def _exposure(views: Sequence[View]) -> Iterator[str]:
     sample = spread(views, PHOTOS_DECODED)
     with ThreadPoolExecutor() as pool:
-        levels = np.array(list(pool.map(_brightness, sample)))
-    odd = np.abs(np.log2(levels / np.median(levels))) > 0.5  # about a stop, in sRGB values
-    yield from _among(sample, odd, "are much darker or brighter than the other photos sampled")
+        thumbnails = list(pool.map(_thumbnail, sample))
+    # A cut-out subject is darker from its shaded side, however well it was exposed.
+    if all(rgba[..., 3].min() == 255 for rgba in thumbnails):
+        levels = np.array([1 + rgba[..., :3].mean() for rgba in thumbnails])
+        odd = np.abs(np.log2(levels / np.median(levels))) > 0.5  # about a stop, in sRGB values
+        yield from _among(sample, odd, "are much darker or brighter than the other photos sampled")
 
 
-def _brightness(view: View) -> float:
-    rgba = view.downscaled(max(view.camera.size) / 64).read()
-    # The small terms keep an empty or black photo finite.
-    return float(np.average(on_white(rgba).mean(axis=2), weights=rgba[..., 3] + 1e-3)) + 1e-3
+def _thumbnail(view: View) -> np.ndarray:
+    return replace(view, mask=None).downscaled(max(view.camera.size) / 64).read()
