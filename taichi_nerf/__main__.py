@@ -8,7 +8,8 @@ import taichi_nerf
 COMMANDS = {
     "train": "turn posed photos into a radiance field",
     "evaluate": "score a run on all its held-out views",
-    "render": "render a run from the cameras in a file",
+    "render": "render a run as a video or frames, with depth and normals",
+    "export": "save a run as a mesh or a point cloud",
 }
 
 

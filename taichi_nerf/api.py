@@ -7,7 +7,6 @@ with api.train(capture, seconds=30) as model:
     frame = model.render(capture.held_out[0].camera)
 """
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -23,8 +22,17 @@ from taichi_nerf.methods.classic import PaperSettings, SmallSettings
 from taichi_nerf.methods.fast import FastSettings
 from taichi_nerf.methods.model import Frame, Model, RayColours, RaySamples
 from taichi_nerf.methods.settings import Settings
+from taichi_nerf.outputs.camera_paths import load_cameras, look_at, smooth_path, write_cameras
+from taichi_nerf.outputs.comparisons import Comparisons
 from taichi_nerf.outputs.crop import read_crop, write_crop
-from taichi_nerf.outputs.metrics import Scores, score_view
+from taichi_nerf.outputs.film import write_film
+from taichi_nerf.outputs.film_settings import FilmSettings
+from taichi_nerf.outputs.geometry.extract import extract_surface
+from taichi_nerf.outputs.geometry.settings import SurfaceSettings
+from taichi_nerf.outputs.geometry.surface import Surface
+from taichi_nerf.outputs.metrics import Scores, evaluate
+from taichi_nerf.outputs.tours import camera_path
+from taichi_nerf.outputs.view_dependence import ViewDependence, view_dependence
 from taichi_nerf.training.budget import Budget
 from taichi_nerf.training.checkpoint import read_checkpoint, write_checkpoint
 from taichi_nerf.training.loop import Callback, run_training
@@ -35,8 +43,10 @@ __all__ = [
     "Budget",
     "Camera",
     "Capture",
+    "Comparisons",
     "Encoding",
     "FastSettings",
+    "FilmSettings",
     "Frame",
     "Model",
     "NerfError",
@@ -47,16 +57,27 @@ __all__ = [
     "Scores",
     "Settings",
     "SmallSettings",
+    "Surface",
+    "SurfaceSettings",
     "Trainer",
     "View",
+    "ViewDependence",
+    "camera_path",
     "capture_from_arrays",
     "check_gradient",
     "evaluate",
+    "extract_surface",
+    "load_cameras",
     "load_capture",
+    "look_at",
     "open_run",
     "save_run",
+    "smooth_path",
     "train",
     "use_device",
+    "view_dependence",
+    "write_cameras",
+    "write_film",
 ]
 
 
@@ -96,13 +117,6 @@ def train(
             trainer.model.close()
             raise
     return trainer.model
-
-
-def evaluate(model: Model, views: Sequence[View]) -> Scores:
-    """PSNR and SSIM of each view, such as `capture.held_out`, and their means."""
-    if not views:
-        raise NerfError("There are no views to score: the capture holds none out.")
-    return Scores(tuple(score_view(model, view) for view in views))
 
 
 def save_run(model: Model, folder: str | Path, overwrite: bool = False) -> None:

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING
 
 import tyro
 
+from taichi_nerf.command import say
 from taichi_nerf.devices.choice import Arch
+from taichi_nerf.errors import NerfError
+from taichi_nerf.methods.settings import Box
 from taichi_nerf.own_encoding import load_encoding
 
 if TYPE_CHECKING:
-    from taichi_nerf.methods.model import Model
+    from taichi_nerf.api import Model, View
 
 
 @dataclass(frozen=True)
@@ -28,3 +31,41 @@ class RunOptions:
         from taichi_nerf import api
 
         return api.open_run(self.run, self.arch, load_encoding(self.encoding))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CropOptions(RunOptions):
+    crop: Box | None = None
+    """Only what is in this box: lowest x y z, then highest x y z. It overrides crop.json."""
+    no_crop: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Ignore the run's crop.json."""
+
+    def open(self) -> "Model":
+        model = super().open()
+        if self.crop or self.no_crop:
+            model.crop = self.crop
+        elif model.crop:
+            say("Cropping to the box in the run's crop.json. --no-crop ignores it.")
+        return model
+
+
+@dataclass(frozen=True, kw_only=True)
+class SceneOptions(RunOptions):
+    scene: Path | None = None
+    """The folder with the held-out views, if the scene has moved since training."""
+
+    def held_out(self, model: "Model") -> "tuple[View, ...]":
+        from taichi_nerf import api
+
+        origin = model.origin
+        scene = self.scene or origin.folder
+        if scene is None or not (self.scene or scene.exists()):
+            where = f"is no longer at {scene}" if scene else "was given as arrays"
+            raise NerfError(f"The scene of {self.run} {where}. Give its folder as --scene.")
+        capture = api.load_capture(scene, origin.downscale, masks=origin.masks, axes=origin.axes)
+        if origin.folder and not origin.is_of(capture):
+            raise NerfError(
+                f"{self.run} was not trained on the cameras of {scene}. "
+                "Give its own scene as --scene."
+            )
+        return capture.held_out

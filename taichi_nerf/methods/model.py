@@ -1,10 +1,13 @@
 """A trained scene as users meet it: everything here is in the input's own frame and units."""
 
+import itertools
+import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 import taichi as ti
@@ -16,19 +19,21 @@ from taichi_nerf.capture.masks import MaskUse
 from taichi_nerf.capture.record import Capture
 from taichi_nerf.errors import NerfError
 from taichi_nerf.field.encoding import Encoding
+from taichi_nerf.methods.depth_kinds import DepthKind
 from taichi_nerf.methods.scene import Scene
-from taichi_nerf.methods.settings import Box, Settings, check_choice
+from taichi_nerf.methods.settings import Box, Settings, check_choice, check_number
 from taichi_nerf.rays.lens import pack_cameras
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Vec3
+from taichi_nerf.tracing import onset
 from taichi_nerf.tracing.frame import RAYS_PER_LAUNCH, camera_rays
 from taichi_nerf.tracing.hierarchy import EVERYWHERE
 from taichi_nerf.tracing.normals import surface_normals
 from taichi_nerf.volume.tally import Traced
 
-DepthKind = Literal["mean", "expected", "median"]  # the columns of `Traced.distance`
-NORMAL_RADIUS = 1.0  # in steps along a ray
+DEPTH_COLUMNS = {"mean": 0, "expected": 1, "median": 2, "onset": 2}  # of `Traced.distance`
+NORMAL_RADIUS = 1.5  # in steps along a ray
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,10 @@ class Frame(NamedTuple):
     depth: np.ndarray  # (height, width), along the view axis; 0 where opacity is under a half
     normals: np.ndarray | None = None  # (height, width, 3), if they were asked for
 
+    def straight_colour(self) -> np.ndarray:
+        """For a frame rendered on black: the colour of the scene alone, as a PNG's alpha wants."""
+        return self.colour / np.maximum(self.opacity, 1e-6)[..., None]
+
 
 class RaySamples(NamedTuple):
     """Each is (rays, the most samples that any ray took); a ray's unused slots hold 0."""
@@ -109,6 +118,7 @@ class Model:
 
     def close(self) -> None:
         self._scene = None
+        vars(self).pop("_onset_profile", None)
         self._storage.close()
 
     def __enter__(self) -> "Model":
@@ -130,25 +140,55 @@ class Model:
         self,
         camera: Camera,
         *,
+        antialias: int = 1,
         depth: DepthKind = "mean",
         normals: bool = False,
         background: ArrayLike | None = None,
         cropped: bool = True,
     ) -> Frame:
-        """One ray through the centre of each pixel. Without `cropped`, `crop` is ignored."""
+        """Colour and opacity average `antialias`² rays in each pixel. Depth and normals are
+        those of its centre, since a mean across an edge would lie on neither side.
+        """
         check_choice("depth", depth, DepthKind)
+        across = check_number("antialias", antialias, 1, math.inf, 1)
+        scenery = background, self.crop if cropped else None
+        frame = self._render_centres(camera, *scenery, depth, normals)
+        if across == 1:
+            return frame
+        colour, opacity = np.zeros_like(frame.colour), np.zeros_like(frame.opacity)
+        for shift in itertools.product((np.arange(across) + 0.5) / across - 0.5, repeat=2):
+            shifted = replace(camera, centre=tuple(np.add(camera.centre, shift)))
+            part = self._render_centres(shifted, *scenery) if any(shift) else frame
+            colour += part.colour / across**2
+            opacity += part.opacity / across**2
+        return frame._replace(colour=colour, opacity=opacity)
+
+    @cached_property
+    def _onset_profile(self) -> ti.Ndarray:
+        return ti.ndarray(ti.f32, (RAYS_PER_LAUNCH // 4, onset.SLOTS, 4))
+
+    def _render_centres(
+        self,
+        camera: Camera,
+        background: ArrayLike | None,
+        crop: Box | None,
+        depth: DepthKind = "mean",
+        normals: bool = False,
+    ) -> Frame:
         width, height = camera.size
         packed, whole = pack_cameras([camera], self.scene.space), _empty_result(width * height)
         facing = np.empty((height, width, 3), np.float32) if normals else None
-        for part in _launches(width * height):
+        profile = self._onset_profile if depth == "onset" else None
+        for part in _launches(width * height, profile.shape[0] if profile else RAYS_PER_LAUNCH):
             origins, directions = (ti.ndarray(Vec3, part.stop - part.start) for _ in range(2))
             camera_rays(packed, part.start, origins, directions)
-            crop = self.crop if cropped else None
-            traced = self.trace(origins, directions, background=background, crop=crop)
+            traced = self.trace(origins, directions, None, background, crop, profile)
+            if profile:
+                onset.median_to_onset(profile, traced.samples, traced.distance)
             _copy_to_host(traced, whole, part)
             if facing is not None:
                 facing.reshape(-1, 3)[part] = self.normals(origins, directions, traced).to_numpy()
-        distance = whole.distance[:, get_args(DepthKind).index(depth)]
+        distance = whole.distance[:, DEPTH_COLUMNS[depth]]
         return Frame(
             whole.colour.reshape(height, width, 3),
             whole.opacity.reshape(height, width),

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
+import scipy  # its submodules load when first used
 from numpy.typing import ArrayLike
-from scipy.interpolate import CubicSpline, PchipInterpolator
-from scipy.spatial.transform import Rotation, RotationSpline
 
-from taichi_nerf.capture.camera import Camera
+from taichi_nerf.capture.camera import Axes, Camera
+from taichi_nerf.capture.transforms import read_cameras
 from taichi_nerf.errors import NerfError
-from taichi_nerf.files import write_json
+from taichi_nerf.files import read_json, write_json
 from taichi_nerf.methods.model import Model
 
 
@@ -21,11 +21,11 @@ def look_at(position: ArrayLike, target: ArrayLike, up: ArrayLike) -> np.ndarray
     back = np.subtract(position, target, dtype=float)
     if not np.linalg.norm(back) > 0:
         raise NerfError("A camera cannot look at its own position.")
-    back = _unit(back)
+    back = unit(back)
     right = np.cross(np.asarray(up, float), back)
     if np.linalg.norm(right) < 1e-9:  # straight up or down, where any heading is level
         right = np.cross(np.eye(3)[np.abs(back).argmin()], back)
-    right = _unit(right)
+    right = unit(right)
     pose = np.eye(4)
     pose[:3] = np.column_stack([right, np.cross(back, right), back, np.asarray(position)])
     return pose
@@ -43,11 +43,11 @@ def smooth_path(keyframes: Sequence[Camera], frames: int) -> list[Camera]:
     """
     if not keyframes:
         raise NerfError("A camera path needs at least one keyframe.")
-    size = keyframes[0].size
+    size, transform = keyframes[0].size, scipy.spatial.transform
     poses = np.array([camera.pose for camera in keyframes])
     focals = np.array([camera.reframed(*size).focal for camera in keyframes])
     handed = np.sign(np.linalg.det(poses[0]))  # a mirrored world's poses are minus a rotation
-    positions, turns = poses[:, :3, 3], Rotation.from_matrix(handed * poses[:, :3, :3])
+    positions, turns = poses[:, :3, 3], transform.Rotation.from_matrix(handed * poses[:, :3, :3])
 
     # Time passes with movement, turning and zoom. A keyframe that repeats the last takes none.
     moves = np.linalg.norm(np.diff(positions, axis=0), axis=1)
@@ -61,13 +61,21 @@ def smooth_path(keyframes: Sequence[Camera], frames: int) -> list[Camera]:
         return [first] * frames
 
     times = np.linspace(0, knots[-1], frames)
-    places = CubicSpline(knots, positions[new], bc_type="natural")(times)
-    rotations = handed * RotationSpline(knots, turns[new])(times).as_matrix()
-    zooms = PchipInterpolator(knots, focals[new])(times)  # which never overshoots
+    places = scipy.interpolate.CubicSpline(knots, positions[new], bc_type="natural")(times)
+    rotations = handed * transform.RotationSpline(knots, turns[new])(times).as_matrix()
+    zooms = scipy.interpolate.PchipInterpolator(knots, focals[new])(times)  # which never overshoots
     return [
         replace(first, pose=np.column_stack([rotation, place]), focal=focal)
         for rotation, place, focal in zip(rotations, places, zooms, strict=True)
     ]
+
+
+def load_cameras(path: str | Path, model: Model) -> list[Camera]:
+    """The cameras of a transforms JSON. What it leaves out is as in the model's own scene."""
+    path, origin = Path(path), model.origin
+    if (axes := read_json(path).get("axes", origin.axes)) not in get_args(Axes):
+        raise NerfError(f"{path}: 'axes' is {axes!r}; it must be one of {get_args(Axes)}.")
+    return read_cameras(path, origin.cameras[0], origin.full_size, axes)
 
 
 def write_cameras(path: str | Path, cameras: Sequence[Camera]) -> None:
@@ -85,5 +93,5 @@ def _as_frame(camera: Camera) -> dict[str, Any]:
     }
 
 
-def _unit(vector: np.ndarray) -> np.ndarray:
+def unit(vector: np.ndarray) -> np.ndarray:
     return vector / np.linalg.norm(vector)

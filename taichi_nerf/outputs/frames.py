@@ -1,42 +1,45 @@
-"""A folder of numbered frames."""
+"""A folder of numbered frames.
+
+0000.png                  colour
+0000_LAYER.npy            depth, normals or opacity, as float32
+previews/0000_LAYER.png   the same as a picture
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
-from taichi_nerf.capture.camera import Camera
-from taichi_nerf.errors import NerfError
 from taichi_nerf.files import replacing, writing
-from taichi_nerf.methods.model import Model
+from taichi_nerf.outputs.destination import clear_folder
 from taichi_nerf.outputs.pictures import write_png
 
-FRAME_NAME = re.compile(r"\d{4,}(\.png|_depth\.npy)")
+LAYER = "_(?:depth|normals|opacity)"
+FRAME_NAME = re.compile(rf"(\d{{4,}})(?:\.png|{LAYER}\.npy)|previews/(\d{{4,}}){LAYER}\.png")
 
 
-def prepare_folder(folder: Path, overwrite: bool) -> None:
-    if folder.suffix.lower() in (".mp4", ".gif", ".mov", ".png", ".jpg") and not folder.is_dir():
-        raise NerfError(f"--out is {folder}, but frames are written as PNG files. Give a folder.")
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        # They could be anyone's: many data sets number their photos in just this way.
-        taken = sorted(path.name for path in folder.iterdir() if FRAME_NAME.fullmatch(path.name))
-    if taken and not overwrite:
-        raise NerfError(
-            f"{folder} already holds {taken[0]}. Add --overwrite to delete the frames there, "
-            "or choose another --out."
-        )
-    with writing(folder):
-        for name in taken:  # all of them: a leftover would pass for part of the new sequence
-            (folder / name).unlink()
+def prepare_folder(
+    folder: Path, numbers: Container[int] | None, overwrite: bool, least_bytes: int
+) -> None:
+    """Make way for these frames, beside those that other jobs write; None for all frames."""
+
+    def is_ours(name: str) -> bool:
+        match = FRAME_NAME.fullmatch(name)
+        return bool(match and (numbers is None or int(match[1] or match[2]) in numbers))
+
+    clear_folder(folder, is_ours, overwrite, least_bytes)
 
 
-def write_frames(folder: Path, model: Model, cameras: Sequence[Camera], depth: bool) -> None:
-    for number, camera in enumerate(tqdm(cameras, desc="Rendering", unit="frame", disable=None)):
-        frame = model.render(camera)
-        write_png(folder / f"{number:04d}.png", frame.colour)
-        if depth:
-            with replacing(folder / f"{number:04d}_depth.npy") as stream:
-                np.save(stream, frame.depth)
+def write_colour(folder: Path, number: int, picture: np.ndarray) -> None:
+    write_png(folder / f"{number:04d}.png", picture)
+
+
+def write_layer(
+    folder: Path, number: int, layer: str, values: np.ndarray, preview: np.ndarray
+) -> None:
+    with replacing(folder / f"{number:04d}_{layer}.npy") as stream:
+        np.save(stream, values)
+    with writing(previews := folder / "previews"):
+        previews.mkdir(exist_ok=True)
+    write_png(previews / f"{number:04d}_{layer}.png", preview)

@@ -1,15 +1,20 @@
 """Scores of renders against photos, in sRGB values on a white background."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import skimage  # its submodules load when first used
+import scipy  # its submodules load when first used
+import skimage
+from tqdm import tqdm
 
 from taichi_nerf.capture.images import on_white
 from taichi_nerf.capture.record import View, describe_sizes
+from taichi_nerf.errors import NerfError
 from taichi_nerf.methods.model import Model
+from taichi_nerf.outputs.comparisons import Comparisons
 
 SSIM_WINDOW = 11
 
@@ -19,7 +24,7 @@ class ViewScore:
     name: str
     size: tuple[int, int]
     psnr: float
-    ssim: float | None  # None for an image smaller than SSIM's window
+    ssim: float | None  # None if SSIM's window fits nowhere
 
 
 @dataclass(frozen=True)
@@ -49,20 +54,42 @@ class Scores:
         }
 
 
-def score_view(model: Model, view: View) -> ViewScore:
+def evaluate(model: Model, views: Sequence[View], pictures: Comparisons | None = None) -> Scores:
+    """PSNR and SSIM of each view, such as `capture.held_out`, and their means."""
+    scored = [view for view in views if not np.all(view.ignored())]
+    if not scored:
+        cause = "their masks ignore every pixel" if views else "the capture holds none out"
+        raise NerfError(f"There are no views to score: {cause}.")
+    bar = tqdm(scored, desc="Scoring", unit="view", leave=False, disable=None)
+    return Scores(tuple(score_view(model, view, pictures) for view in bar))
+
+
+def score_view(model: Model, view: View, pictures: Comparisons | None = None) -> ViewScore:
     render, truth = model.render(view.camera, cropped=False).colour, on_white(view.read())
-    return ViewScore(view.name, view.camera.size, psnr(render, truth), ssim(render, truth))
+    if (ignored := view.ignored()) is not None:
+        render[ignored] = truth[ignored] = 0  # so that other tools see no difference there either
+    if pictures:
+        pictures.add(render, truth)
+    scores = psnr(render, truth, ignored), ssim(render, truth, ignored)
+    return ViewScore(view.name, view.camera.size, *scores)
 
 
-def psnr(image: np.ndarray, truth: np.ndarray) -> float:
+def psnr(image: np.ndarray, truth: np.ndarray, ignored: np.ndarray | None = None) -> float:
     """At most 100 dB, so that one blank view cannot make a mean infinite."""
-    return -10 * math.log10(max(float(np.mean(np.square(image - truth), dtype=float)), 1e-10))
+    errors = image - truth if ignored is None else (image - truth)[~ignored]
+    return -10 * math.log10(max(float(np.mean(np.square(errors), dtype=float)), 1e-10))
 
 
-def ssim(image: np.ndarray, truth: np.ndarray) -> float | None:
-    """As Wang et al. (2004) define it: an 11 x 11 Gaussian window with σ = 1.5."""
-    if min(image.shape[:2]) < SSIM_WINDOW:
+def ssim(image: np.ndarray, truth: np.ndarray, ignored: np.ndarray | None = None) -> float | None:
+    """As Wang et al. (2004) define it: an 11 x 11 Gaussian window with σ = 1.5.
+
+    The mean is over the windows that lie within the image and hold no ignored pixel.
+    """
+    kept = np.ones(image.shape[:2], bool) if ignored is None else ~ignored
+    whole = scipy.ndimage.minimum_filter(kept, SSIM_WINDOW, mode="constant")
+    if not whole.any():
         return None
     options = {"gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False}
     similarity = skimage.metrics.structural_similarity
-    return float(similarity(image, truth, data_range=1, channel_axis=2, **options))
+    _, by_pixel = similarity(image, truth, data_range=1, channel_axis=2, full=True, **options)
+    return float(by_pixel[whole].mean(dtype=float))

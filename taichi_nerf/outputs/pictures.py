@@ -1,17 +1,14 @@
-"""Frames as files, and the pictures of a run folder."""
+"""Arrays as pictures, and pictures as files."""
 
 from pathlib import Path
 
 import imageio.v3 as imageio
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.figure import Figure
 
-from taichi_nerf.capture.images import on_white, to_bytes
-from taichi_nerf.capture.record import View
+from taichi_nerf.capture.images import to_bytes
 from taichi_nerf.files import replacing
-from taichi_nerf.methods.model import Model
-from taichi_nerf.outputs.metrics import Scores
+
+WORST_ERROR = 0.25
 
 
 def write_png(path: Path, image: np.ndarray) -> None:
@@ -19,28 +16,32 @@ def write_png(path: Path, image: np.ndarray) -> None:
         imageio.imwrite(stream, to_bytes(image), extension=".png", compress_level=3)
 
 
-def colour_depth(depth: np.ndarray) -> np.ndarray:
+def depth_range(depth: np.ndarray) -> tuple[float, float] | None:
+    """Near and far, without the outliers; None if nothing was hit."""
+    return tuple(np.quantile(depth[depth > 0], (0.005, 0.995)).tolist()) if depth.any() else None
+
+
+def colour_depth(depth: np.ndarray, limits: tuple[float, float] | None = None) -> np.ndarray:
     """Near is bright and far is dark; white where nothing was hit."""
     picture, hit = np.ones((*depth.shape, 3)), depth > 0
-    if hit.any():
-        near, far = np.quantile(depth[hit], [0.005, 0.995])
-        picture[hit] = colormaps["viridis"]((far - depth[hit]) / max(far - near, 1e-6 * far))[:, :3]
+    if limits := limits or depth_range(depth):
+        # By disparity, or a distant wall would leave the subject all one colour.
+        near, far = 1 / np.array(limits)
+        picture[hit] = _shade("viridis", (1 / depth[hit] - far) / max(near - far, 1e-6 * far))
     return picture
 
 
-def write_preview(path: Path, model: Model, view: View) -> None:
-    """Render | truth | depth."""
-    frame = model.render(view.camera, cropped=False)
-    write_png(path, np.hstack([frame.colour, on_white(view.read()), colour_depth(frame.depth)]))
+def colour_normals(normals: np.ndarray) -> np.ndarray:
+    """x, y and z as red, green and blue; white where nothing was hit."""
+    return np.where(normals.any(axis=-1, keepdims=True), (normals + 1) / 2, 1)
 
 
-def write_curve(path: Path, log: list[list[float]], scores: Scores) -> None:
-    _, seconds, psnr, *_ = np.transpose(log)
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.add_subplot(xlabel="seconds of training", ylabel="PSNR (dB)")
-    axes.plot(seconds, psnr, linewidth=1, label="training photos, estimated from the batches")
-    axes.plot(seconds[-1], scores.psnr, "o", label=f"held-out views: {scores.psnr:.2f} dB")
-    axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
-    with replacing(path) as stream:
-        figure.savefig(stream, format="png", dpi=110)
+def colour_error(render: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """The same scale for every view: black is exact, and the brightest is `WORST_ERROR` or more."""
+    return _shade("inferno", np.sqrt(np.mean(np.square(render - truth), axis=-1)) / WORST_ERROR)
+
+
+def _shade(colour_map: str, values: np.ndarray) -> np.ndarray:
+    from matplotlib import colormaps  # slow to load
+
+    return colormaps[colour_map](values)[..., :3]

@@ -1,21 +1,26 @@
 """Scoring a run's held-out views, and writing the results into its folder."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
-from tqdm import tqdm
+import numpy as np
+from matplotlib.figure import Figure
 
+from taichi_nerf.capture.images import on_white
 from taichi_nerf.capture.record import View
-from taichi_nerf.files import write_json
+from taichi_nerf.files import replacing, write_json
 from taichi_nerf.methods.model import Model
-from taichi_nerf.outputs.metrics import Scores, score_view
-from taichi_nerf.outputs.pictures import write_curve, write_preview
+from taichi_nerf.outputs.comparisons import Comparisons
+from taichi_nerf.outputs.metrics import Scores, evaluate
+from taichi_nerf.outputs.pictures import colour_depth, write_png
 from taichi_nerf.training.run_folder import RunFolder
 
 
-def score_run(run: RunFolder, model: Model, views: Sequence[View]) -> Scores:
-    """Score the views with a progress bar, and draw the run's pictures."""
-    bar = tqdm(views, desc="Scoring", unit="view", leave=False, disable=None)
-    scores = Scores(tuple(score_view(model, view) for view in bar))
+def score_run(
+    run: RunFolder, model: Model, views: Sequence[View], pictures: Comparisons | None = None
+) -> Scores:
+    """Score the views, and draw the run's pictures."""
+    scores = evaluate(model, views, pictures)
     write_preview(run.preview, model, views[0])
     if log := run.read_log():
         write_curve(run.curve, log, scores)
@@ -32,3 +37,21 @@ def write_metrics(
         "arch": arch,
     }
     write_json(run.metrics, training | scores.as_json())
+
+
+def write_preview(path: Path, model: Model, view: View) -> None:
+    """Render | truth | depth."""
+    frame = model.render(view.camera, cropped=False)
+    write_png(path, np.hstack([frame.colour, on_white(view.read()), colour_depth(frame.depth)]))
+
+
+def write_curve(path: Path, log: list[list[float]], scores: Scores) -> None:
+    _, seconds, psnr, *_ = np.transpose(log)
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.add_subplot(xlabel="seconds of training", ylabel="PSNR (dB)")
+    axes.plot(seconds, psnr, linewidth=1, label="training photos, estimated from the batches")
+    axes.plot(seconds[-1], scores.psnr, "o", label=f"held-out views: {scores.psnr:.2f} dB")
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower right")
+    with replacing(path) as stream:
+        figure.savefig(stream, format="png", dpi=110)

@@ -1,0 +1,49 @@
+"""python -m taichi_nerf.export RUN --out FILE"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from taichi_nerf.command import clean_exit, parse, say
+from taichi_nerf.outputs.destination import check_file
+from taichi_nerf.outputs.geometry.settings import SurfaceSettings
+from taichi_nerf.outputs.geometry.surface import FORMATS, LEAST_BYTES_PER_VERTEX, describe_box
+from taichi_nerf.run_options import CropOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(SurfaceSettings, CropOptions):
+    """Save a run's surface as a coloured mesh or point cloud, in the scene's frame and units."""
+
+    out: Path
+    """A .ply, .obj or .glb file."""
+    overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Replace that file if it exists."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    with clean_exit():
+        export(parse(Options, "export", arguments))
+
+
+def export(options: Options) -> None:
+    vertices = options.count if options.points else (options.resolution or 128) ** 2
+    check_file(options.out, FORMATS, options.overwrite, vertices * LEAST_BYTES_PER_VERTEX)
+    # Imported late, so that --help and mistakes in the options need not wait for Taichi.
+    from taichi_nerf import api
+
+    with options.open() as model:
+        say(f"Finding the surface on {api.use_device()}, after compiling kernels.")
+        surface = api.extract_surface(model, options)
+    surface.save(options.out, options.overwrite)
+    density = f", at a density of {surface.threshold:.4g}" if surface.threshold else ""
+    say(f"It covers --crop {describe_box(surface.box)} in cells of {surface.cell:.3g}{density}.")
+    if surface.needs_double_precision and options.out.suffix.lower() != ".obj":
+        say("So far from the origin, this format's 32-bit numbers lose detail. An .obj keeps it.")
+    say(f"Saved {surface} in {options.out}.")
+
+
+if __name__ == "__main__":
+    main()

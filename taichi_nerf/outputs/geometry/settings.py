@@ -1,0 +1,42 @@
+"""How a surface is extracted, declared once: as API fields, flags and their help."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import tyro
+
+from taichi_nerf.errors import NerfError
+from taichi_nerf.methods.settings import check_choice, check_number
+
+Source = Literal["depth", "density"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurfaceSettings:
+    points: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Coloured points with normals, instead of a mesh."""
+    count: int = 1_000_000
+    """How many points."""
+    resolution: int | None = None
+    """Cells along the longest side of the box; by default about as fine as the field."""
+    source: Source | None = None
+    """Fuse rendered depth, which is the default, or follow one density."""
+    threshold: float | None = None
+    """That density, per unit of the scene's length; by default it is chosen from the data."""
+    closed: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Make the mesh watertight, by taking all that no camera saw for solid."""
+    views: int = 48
+    """How many of the training cameras render depth and colour."""
+
+    def __post_init__(self) -> None:
+        check_number("count", self.count, 1, 10**8, 1)
+        check_number("views", self.views, 2, 1024, 1)
+        if self.resolution is not None:
+            check_number("resolution", self.resolution, 8, 1024, 1)
+        if self.source is not None:
+            check_choice("source", self.source, Source)
+        if self.threshold is not None:
+            check_number("threshold", self.threshold, 1e-30, math.inf)
+            if self.source == "depth":
+                raise NerfError("--threshold is a density. Leave out --source depth.")
