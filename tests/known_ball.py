@@ -53,7 +53,7 @@ def build(**more):
         occupancy_resolution=16,
         strata=STRATA,
         first_strata=STRATA,
-        stop_transmittance=0.01,
+        stop_transmittance=1e-3,
         **more,
     )
     model = api.Model(settings, Origin(cameras(), (1, 1, 1), None, 1, (48, 48)), Ball)
