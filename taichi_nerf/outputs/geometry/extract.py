@@ -38,7 +38,10 @@ class _Extraction:
         self.lattice = Lattice(
             box, resolution := int(settings.resolution or _resolution(model, box))
         )
-        size = min(max(resolution, 64), 512, math.isqrt(SURVEY_PIXELS // views))
+        # Rendering is most of the work, and a fine lattice can do with larger pixels than cells:
+        # each view's fall differently.
+        size = max(min(resolution, 320), resolution * 5 // 8, 64)
+        size = min(size, math.isqrt(SURVEY_PIXELS // views))
         self.survey = survey(model, box, views, size, "Rendering depth")
         if not self.survey.depths.any() and (threshold is None or not len(self.survey.eyes)):
             raise self._nothing_found()
