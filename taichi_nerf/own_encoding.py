@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 def load_encoding(flag: str | None) -> "type[Encoding] | None":
     """The class that the flag names; None if it names no file."""
+    if flag and flag.endswith(".py"):
+        raise NerfError(f"--encoding: name the class too, as in {flag}:CLASS.")
     file, _, name = (flag or "").rpartition(":")
     if not file:
         return None

@@ -1,13 +1,18 @@
 """What a position encoding is. Users subclass it too: docs/encodings.md."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
 import taichi as ti
 
+from taichi_nerf.errors import NerfError
 from taichi_nerf.field.product import load_row
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import Patch, Static, Vec3
+
+# What else a checkpoint holds, beside the trainable fields.
+TAKEN_NAMES = re.compile(r"header|occupancy|tile_weights|(trunk|density|colour)_\d+")
 
 
 @ti.data_oriented
@@ -20,6 +25,8 @@ class Encoding:
 
     def __init__(self, storage: Storage) -> None:
         self.parameters: dict[str, ti.Field] = {}
+        for name, shape in self.trainable.items():
+            self._check_declaration(name, shape)
         with storage.tree() as tree:
             for name, shape in self.trainable.items():
                 self.parameters[name] = tree.field(ti.f32, *shape, grad=True)
@@ -30,8 +37,8 @@ class Encoding:
         """A trainable field's first values: by default, nearly zero."""
         return (rng.random(self.trainable[name], np.float32) - 0.5) * 2e-4
 
-    @ti.func
     def encode(self, point: Vec3) -> Patch:
+        """A `ti.func`. Rounding can put `point` just outside the cube."""
         raise NotImplementedError
 
     def backward(self, samples: Static, gradient: ti.Field) -> None:
@@ -48,3 +55,14 @@ class Encoding:
         for s in range(samples.count[None]):
             upstream = load_row(gradient, s, 0, self.width)
             self._response[None] += self.encode(samples.position[s]).dot(upstream)
+
+    def _check_declaration(self, name: str, shape: object) -> None:
+        where = f"{type(self).__name__}.trainable"
+        if hasattr(self, name) or TAKEN_NAMES.fullmatch(name):
+            raise NerfError(f"{where} has the name '{name}', which is taken. Choose another.")
+        sizes = shape if isinstance(shape, tuple) else ()
+        if not sizes or not all(isinstance(size, int) and size > 0 for size in sizes):
+            raise NerfError(
+                f"{where} gives '{name}' the shape {shape!r}. "
+                "Make it a tuple of positive whole numbers, such as (64, 4) or (1,)."
+            )
