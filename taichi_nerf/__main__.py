@@ -10,6 +10,7 @@ COMMANDS = {
     "evaluate": "score a run on all its held-out views",
     "render": "render a run as a video or frames, with depth and normals",
     "export": "save a run as a mesh or a point cloud",
+    "view": "fly through a run in a window",
 }
 
 

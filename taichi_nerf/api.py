@@ -38,6 +38,7 @@ from taichi_nerf.training.checkpoint import read_checkpoint, write_checkpoint
 from taichi_nerf.training.loop import Callback, run_training
 from taichi_nerf.training.run_folder import RunFolder
 from taichi_nerf.training.trainer import Progress, Trainer
+from taichi_nerf.viewer.display import DEFAULT_SIZE, NO_DISPLAY, check_size, find_window
 
 __all__ = [
     "Budget",
@@ -75,6 +76,7 @@ __all__ = [
     "smooth_path",
     "train",
     "use_device",
+    "view",
     "view_dependence",
     "write_cameras",
     "write_film",
@@ -137,3 +139,29 @@ def open_run(
     model = checkpoint.load_model(encoding)
     model.crop = crop
     return model
+
+
+def view(
+    model: Model,
+    run: str | Path | None = None,
+    capture: Capture | None = None,
+    size: tuple[int, int] = DEFAULT_SIZE,
+) -> None:
+    """Fly through a model in a window, until that is closed. The crop box stays in `model.crop`.
+
+    Screenshots, paths and the crop box are saved in `run`; without one, the first two go to the
+    working directory. `capture` has the photos to compare with, if they are not on the disk.
+    """
+    from taichi_nerf.viewer.controller import Controller  # SciPy's splines are slow to import
+    from taichi_nerf.viewer.session import Session
+
+    check_size(size)
+    if capture and not model.origin.is_of(capture):
+        raise NerfError("This capture is not the one that the model was trained on. Leave it out.")
+    folder = None if run is None else RunFolder(run).path
+    if folder and not folder.is_dir():
+        raise NerfError(f"{folder} is not a folder. Give the model's run, or leave it out.")
+    controller = Controller(model, (size[0], size[1]), folder, capture)
+    if (kind := find_window().result()) is None:
+        raise NerfError(f"{NO_DISPLAY} `model.render` makes pictures without one.")
+    Session(controller, kind).run()

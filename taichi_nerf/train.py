@@ -62,8 +62,12 @@ def train(options: Options) -> None:
 
         say("Loading photos and compiling kernels. Compiling is slow only the first time.")
         check_readable(scored)
-        trainer = api.Trainer(capture, options.settings, budget, options.seed, resume, encoding)
-        cleanup.enter_context(trainer)
+        task, watched = (capture, options.settings, budget, options.seed, resume, encoding), None
+        if options.view:
+            from taichi_nerf.viewer.live import WatchedTrainer
+
+            watched = WatchedTrainer(run, *task)
+        trainer = cleanup.enter_context(watched or api.Trainer(*task))
         say(f"The scene is {KINDS[str(trainer.model.settings.kind)]}.")
         if trainer.done:
             say("That budget is already spent. A larger --seconds or --steps extends the run.")
@@ -85,6 +89,8 @@ def train(options: Options) -> None:
 
     following = command_line("render", run.path, "--out", run.path / "video.mp4", *own)
     say(f"{scores}. Saved in {run.path}. Next: {following}")
+    if watched:
+        watched.show_result()
 
 
 if __name__ == "__main__":

@@ -68,6 +68,8 @@ class Options:
     """Continue the run where it stopped, or extend it to a larger budget."""
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
     """Replace the run that is in --out."""
+    view: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Watch the scene appear in a window. Closing it does not stop the training."""
     config: Path | None = None
     """A run's settings.json, to replay. Flags override it."""
     scored_views: int = 25

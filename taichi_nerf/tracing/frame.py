@@ -4,6 +4,9 @@ Directions need not have unit length here. Distances come back in multiples of t
 camera that scales its rays to one unit along its axis gets depth along that axis.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import taichi as ti
 
 from taichi_nerf.field.radiance import RadianceField
@@ -34,10 +37,20 @@ def camera_rays(camera: Array, first: ti.i32, origins: Vec3Array, directions: Ve
 class FusedTracer:
     def __init__(self, field: RadianceField, occupancy: Occupancy, stop: float) -> None:
         self.field, self.occupancy, self.warp, self._stop = field, occupancy, occupancy.warp, stop
+        self._stride = 1  # in steps
+
+    @contextmanager
+    def hurried(self) -> Iterator[None]:
+        """Take every other sample: enough for a picture that is small and gone in a moment."""
+        self._stride = 2
+        try:
+            yield
+        finally:
+            self._stride = 1
 
     def trace(self, origins: Vec3Array, directions: Vec3Array, step: float, *rest: object) -> None:
         """The rest are a crop box, the background, a `Traced`'s arrays and a `Tally`'s profile."""
-        self._trace(origins, directions, step, self._stop, *rest)
+        self._trace(origins, directions, self._stride * step, self._stop, *rest)
 
     @ti.kernel
     def _trace(

@@ -40,7 +40,14 @@ def run_training(trainer: Trainer, run: RunFolder | None, callback: Callback | N
                         trainer.save(run.checkpoint)
             if stop:
                 break
-            progress = trainer.advance()
+            progress = _next_report(trainer, progress, signals)
+
+
+def _next_report(trainer: Trainer, latest: Progress, signals: list[int]) -> Progress:
+    """A trainer that is paused repeats its latest report. Only a signal cuts the wait short."""
+    while (progress := trainer.advance()) is latest and not signals:
+        pass
+    return progress
 
 
 def _start_records(trainer: Trainer, run: RunFolder) -> None:
