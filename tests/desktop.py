@@ -1,5 +1,6 @@
 """A virtual X display, with a user's hands (xdotool) and eyes (screenshots)."""
 
+import math
 import os
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ImageGrab
 
-PATIENCE = 120  # seconds: far more than compiling takes on a busy machine
+PATIENCE = 100  # seconds: far more than compiling takes on a busy machine
 ROOT = Path(__file__).parents[1]
 
 
@@ -69,7 +70,7 @@ class App:
         self.xdotool(f"windowfocus {self.window}")
 
     def windows(self):
-        return self.xdotool("search --onlyvisible --name taichi_nerf:").split()
+        return self.xdotool("search --onlyvisible --name taichi_nerf").split()
 
     def xdotool(self, words):
         command = ["xdotool", *words.split()]
@@ -80,8 +81,8 @@ class App:
 
     def drag(self, *points, holding=None):
         """With the left button. The pauses let a frame see each point, as it would a hand's."""
-        start, *rest = (f"mousemove --window {self.window} {x} {y} sleep 0.4" for x, y in points)
-        gesture = f"{start} mousedown 1 sleep 0.4 {' '.join(rest)} mouseup 1 sleep 0.4"
+        start, *rest = (f"mousemove --window {self.window} {x} {y} sleep 0.3" for x, y in points)
+        gesture = f"{start} mousedown 1 sleep 0.4 {' '.join(rest)} mouseup 1 sleep 0.2"
         self.xdotool(f"keydown {holding} {gesture} keyup {holding}" if holding else gesture)
 
     click = drag
@@ -93,6 +94,19 @@ class App:
         image = ImageGrab.grab((x, y, x + width, y + height), xdisplay=self._display)
         return np.asarray(image.convert("RGB")).astype(int)
 
-    def sees(self, check):
-        """Wait for a screenshot that passes the check, and return it."""
-        return self.wait_for(lambda: [shot] if check(shot := self.screenshot()) else None)[0]
+    def sees(self, check, after=lambda: None):
+        """Wait for a screenshot that passes the check, and return it.
+
+        `after` is a gesture, which is made again every few seconds: a window only samples the
+        mouse, and on a busy machine it can miss a whole drag.
+        """
+        made_at = -math.inf
+
+        def passing():
+            nonlocal made_at
+            if time.monotonic() > made_at + 5:
+                after()
+                made_at = time.monotonic()
+            return [shot] if check(shot := self.screenshot()) else None
+
+        return self.wait_for(passing)[0]

@@ -250,7 +250,10 @@ def test_a_finished_picture_is_the_mean_of_its_passes(controller):
     assert np.abs(finished(model, camera, Look()) - np.mean(passes, axis=0)).max() < 0.01
 
 
-@pytest.mark.parametrize("mode", ["colour", "depth", "normals", "opacity", "samples"])
+@pytest.mark.parametrize(
+    "mode",
+    ["colour", "depth", pytest.param("normals", marks=pytest.mark.once), "opacity", "samples"],
+)
 def test_each_view_shows_what_the_block_is_made_of(controller, mode):
     pose = np.column_stack([np.eye(3), (*CENTRE[:2], HIGH[2] + 30)])
     camera, background = api.Camera.pinhole(pose, *SIZE, 80), (0.2, 0.4, 0.6)
@@ -275,17 +278,31 @@ def test_frames_obey_the_crop_box(controller):
     assert np.abs(picture[..., 0] - expected).sum() < 0.03 * expected.sum()
 
 
-@pytest.mark.parametrize("seconds_per_ray", [4e-6, 1e-3])
-def test_slow_models_get_fewer_rays_and_still_finish(controller, monkeypatch, seconds_per_ray):
-    model, camera, clock = controller.model, controller.camera.resized(150, 100), [0.0]
-    sharp, trace = finished(model, camera, Look()), model.trace
+def slow_down(model, monkeypatch, seconds_per_ray, seconds_per_launch=0):
+    """Give the frames a clock that only tracing advances, and return it."""
+    trace, clock = model.trace, [0.0]
 
     def slow_trace(origins, *rest):
-        clock[0] += seconds_per_ray * origins.shape[0]
+        clock[0] += seconds_per_launch + seconds_per_ray * origins.shape[0]
         return trace(origins, *rest)
 
     monkeypatch.setattr(model, "trace", slow_trace)
     monkeypatch.setattr("taichi_nerf.viewer.frames.perf_counter", lambda: clock[0])
+    return clock
+
+
+def test_slow_launches_are_made_few_and_large(controller, monkeypatch):
+    clock = slow_down(controller.model, monkeypatch, 1e-6, seconds_per_launch=0.2)
+    finished(controller.model, controller.camera, Look())
+    assert clock[0] < 20 * 0.2
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("seconds_per_ray", [4e-6, 1e-3])
+def test_slow_models_get_fewer_rays_and_still_finish(controller, monkeypatch, seconds_per_ray):
+    model, camera = controller.model, controller.camera.resized(150, 100)
+    sharp = finished(model, camera, Look())
+    clock = slow_down(model, monkeypatch, seconds_per_ray)
     frames, longest = Frames(model, camera, Look()), 0.033 if seconds_per_ray < 1e-5 else 0.15
     assert longest / 2 < math.prod(frames.resolution) * seconds_per_ray <= longest
     while not frames.passes:

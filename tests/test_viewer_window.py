@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import time
+from functools import partial
 
 import block
 import numpy as np
@@ -71,6 +72,18 @@ def alike(shot, other):
     return (silhouette(shot) != silhouette(other)).sum() < 0.02 * silhouette(other).sum()
 
 
+def moved_to(place):
+    return lambda shot: np.abs(middle_of(silhouette(shot)) - place).max() < 20
+
+
+def from_reset(app, end, holding=None):
+    def gesture():
+        app.press("r")
+        app.drag(MIDDLE, end, holding=holding)
+
+    return gesture
+
+
 def settled(app):
     """A screenshot of the block once refining no longer changes it."""
     shots = [app.sees(lambda shot: silhouette(shot).sum() > 1000)]
@@ -91,34 +104,30 @@ def test_ggui_follows_the_mouse_the_keys_and_the_panel(display, run, home):
         area, centre = silhouette(first).sum(), middle_of(silhouette(first))
         assert np.abs(centre - MIDDLE).max() < 90 and (first[-20, 20] < 50).all()
 
-        app.drag(MIDDLE, (550, 300), holding="shift")
-        app.sees(lambda s: np.abs(middle_of(silhouette(s)) - centre - (100, -30)).max() < 20)
-        app.drag(MIDDLE, (450, 500), holding="ctrl")
-        app.sees(lambda shot: 0 < silhouette(shot).sum() < area / 2)
+        app.sees(moved_to(centre + (100, -30)), from_reset(app, (550, 300), "shift"))
+        app.sees(lambda s: 0 < silhouette(s).sum() < area / 2, from_reset(app, (450, 500), "ctrl"))
         app.press("r", "k")
         app.sees(lambda shot: alike(shot, first))
-        app.drag(MIDDLE, (600, 330))
-        app.sees(lambda shot: not alike(shot, first))
+        app.sees(lambda shot: not alike(shot, first), from_reset(app, (600, 330)))
         app.press("k", "r", "c")
         app.sees(lambda shot: pixels_of(block.PHOTO, shot)[100:500, 260:450].all())
         app.press("r")
         app.click(MIDDLE)
         app.sees(lambda shot: pixels_of((44, 160, 44), shot)[-120:, -400:].sum() > 50)  # weights
         app.press("Escape")
+        app.sees(lambda shot: alike(shot, first) and (shot[-120:-20, -20] == 255).all())
 
         app.drag((120, 8), (600, 200))  # the panel comes back, and the camera has not moved
         app.sees(lambda shot: alike(shot, first) and (shot[-20, 20] < 50).all())
-        app.click((16, 180))  # opacity
-        app.sees(lambda shot: (shot[50, 800] == 0).all() and (shot[330, 450] > 250).all())
-        app.click((16, 111))  # colour
+        opacity, colour, x_from = (partial(app.click, p) for p in ((16, 180), (16, 111), (85, 466)))
+        app.sees(lambda s: (s[50, 800] == 0).all() and (s[330, 450] > 250).all(), opacity)
         app.press("x")
-        app.drag((100, 490), (85, 490))  # x from
-        app.sees(lambda shot: 0 < silhouette(shot).sum() < 0.9 * area)
+        app.sees(lambda shot: alike(shot, first), colour)
+        app.sees(lambda shot: 0 < silhouette(shot).sum() < 0.9 * area, x_from)
 
         app.xdotool(f"windowsize {app.window} 1200 500")
-        app.press("x", "x")
         app.sees(lambda s: s.shape[1] == 1200 and abs(middle_of(silhouette(s))[0] - 600) < 90)
-        app.press("Return", "Return")
+        app.press("Return")
         app.wait_for((run / "screenshot-1.png").exists)
         app.press("Return", "Escape")
         assert app.exit_status() == 0, app.output
@@ -138,8 +147,7 @@ def test_without_vulkan_the_api_opens_a_plain_window(display, run, home):
         app.sees(lambda shot: pixels_of((28, 28, 28), shot)[:400, -300:].mean() > 0.5)  # the keys
         app.press("h")
         centre = middle_of(silhouette(settled(app)))
-        app.drag(MIDDLE, (350, 360), holding="shift")
-        app.sees(lambda s: np.abs(middle_of(silhouette(s)) - centre - (-100, 30)).max() < 20)
+        app.sees(moved_to(centre + (-100, 30)), from_reset(app, (350, 360), "shift"))
         app.press("b")
         app.sees(lambda shot: (shot[50, 800] == 0).all())
         app.press("Escape")

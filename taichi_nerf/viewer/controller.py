@@ -216,6 +216,9 @@ class Controller:
     def toggle(self, name: str) -> None:
         setattr(self, name, not getattr(self, name))
 
+    def take_screenshot(self) -> None:
+        self.wants_screenshot = True
+
     def escape(self) -> None:
         self.wants_to_close, self.probe = self.probe is None, None
 
@@ -288,7 +291,7 @@ COMMANDS = {
     "BackSpace": Command("Backspace", "remove the nearest keyframe", Controller.remove_keyframe),
     "p": Command("P", "preview the path", Controller.preview_path),
     "j": Command("J", "save the path as JSON", Controller.save_path),
-    "Return": Command("Enter", "save a screenshot", lambda c: c.toggle("wants_screenshot")),
+    "Return": Command("Enter", "save a screenshot", Controller.take_screenshot),
     " ": Command("Space", "pause the training", Controller.pause),
     "n": Command("N", "save the training now", Controller.save_training),
     "u": Command("U", "hide the panel and the guides", lambda c: c.toggle("shows_panel")),

@@ -16,8 +16,8 @@ WindowKind = Literal["ggui", "plain"]
 DEFAULT_SIZE = (1200, 720)
 SIDES = range(64, 8193)  # pixels
 TRIALS: dict[WindowKind, str] = {
-    "ggui": "ti.ui.Window('taichi_nerf', (16, 16), pos=(0, 0)).destroy()",
-    "plain": "ti.GUI('taichi_nerf', 16).close()",
+    "ggui": "ti.ui.Window('trial', (16, 16), pos=(0, 0)).destroy()",
+    "plain": "ti.GUI('trial', 16).close()",
 }
 TRIAL_TIMEOUT = 60  # seconds
 NO_DISPLAY = "There is no display on which to open a window."

@@ -50,7 +50,7 @@ class Pass:
     earlier: int = 0  # passes that the layer holds already
     live: bool = False  # whether the model changes between its slices
     done: int = 0  # pixels
-    seconds: float = 0
+    seconds: float = 0  # without the launches' own cost
 
     @property
     def left(self) -> int:
@@ -66,7 +66,8 @@ class Frames:
         self._screen = ti.ndarray(ti.u32, camera.size)
         self._pass: Pass | None = None
         self.passes = 0  # of full size, in the picture
-        for _ in range(3):  # the first compiles, and the others find the model's speed
+        self._time_launch()
+        for _ in range(2):  # the first finds the model's speed
             self.move(camera, look)
 
     @property
@@ -79,10 +80,13 @@ class Frames:
 
     def move(self, camera: Camera, look: Look) -> None:
         """Render a new view, in about the time of a frame."""
-        self._camera, self._look = camera, look
+        self._camera, self._look, old_mode = camera, look, self._look.mode
+        if look.mode != old_mode:
+            self._time_launch()
         self.outdate()
         legible = min(LEGIBLE_RAYS * self._seconds_per_ray, SLOWEST_FRAME)
-        draft = Pass(self._draft_layer(self._size_for(max(FRAME_SECONDS, legible))))
+        seconds = max(FRAME_SECONDS - self._launch_seconds, self._launch_seconds, legible)
+        draft = Pass(self._draft_layer(self._size_for(seconds)))
         tracer = self._model.scene.tracer
         hurry = draft.layer.shape != camera.size and look.mode != "samples"
         with tracer.hurried() if hurry and isinstance(tracer, FusedTracer) else nullcontext():
@@ -125,6 +129,14 @@ class Frames:
             draw_lines(lines, self._shown, self._screen)
         return self._screen.to_numpy()
 
+    def _time_launch(self) -> None:
+        """What tracing costs for next to no rays. Charged to them, it would shrink every slice."""
+        self._launch_seconds = 0.0
+        trials = [Pass(_layer((1, 1))) for _ in range(3)]  # the first may compile
+        for trial in trials:
+            self._trace(trial, 1)
+        self._launch_seconds = min(trial.seconds for trial in trials)
+
     def _better_pass(self) -> Pass:
         if self.passes:
             return Pass(self._shown, self.passes)
@@ -141,8 +153,9 @@ class Frames:
         return self._camera.size_over(1 / scale)
 
     def _slice(self, current: Pass) -> None:
-        # A fraction of a frame, since some rays cost many times the average.
-        wanted = np.clip(FRAME_SECONDS / 4 / self._seconds_per_ray, 16, RAYS_PER_LAUNCH)
+        # A fraction of a frame, since some rays cost many times the average; but worth its launch.
+        seconds = max(FRAME_SECONDS / 4, 4 * self._launch_seconds)
+        wanted = np.clip(seconds / self._seconds_per_ray, 16, RAYS_PER_LAUNCH)
         self._trace(current, min(current.left, 2 ** int(math.log2(wanted))))
         if not current.left:
             self._adopt(current)
@@ -151,7 +164,7 @@ class Frames:
         self._shown, self._pass = complete.layer, None
         if complete.layer.shape == self._camera.size and not complete.live:
             self.passes = complete.earlier + 1
-        # Small changes are mostly noise, and one stall, as for compiling, says little of the next.
+        # Small changes are mostly noise, and one stall says little of the next.
         change = complete.seconds / complete.done / self._seconds_per_ray
         self._seconds_per_ray *= change if change < 0.5 else min(math.sqrt(change), 3)
 
@@ -164,6 +177,9 @@ class Frames:
         origins, directions, traced = self._buffers(rays)
         camera_rays(pack_cameras([camera], space), current.done, origins, directions)
         model.trace(origins, directions, traced, look.background, look.crop)
+        # A mode that has no use for these two is given any array.
+        palette = _palette(PALETTES[look.mode]) if look.mode in PALETTES else origins
+        normals = model.normals(origins, directions, traced) if look.mode == "normals" else origins
         shade(
             current.layer,
             current.done,
@@ -171,14 +187,14 @@ class Frames:
             MODES.index(look.mode),
             look.background,
             np.divide(look.depth_range, space.side),
-            # A mode that has no use for these two is given any array.
-            _palette(PALETTES[look.mode]) if look.mode in PALETTES else origins,
-            model.normals(origins, directions, traced) if look.mode == "normals" else origins,
+            palette,
+            normals,
             *traced,
         )
         ti.sync()
         current.done += rays
-        current.seconds += perf_counter() - started
+        seconds = perf_counter() - started
+        current.seconds += max(seconds - self._launch_seconds, seconds / 4)
 
 
 def _layer(size: Size) -> ti.Ndarray:

@@ -7,13 +7,14 @@ import numpy as np
 
 from taichi_nerf.capture.camera import Camera, Size
 from taichi_nerf.capture.record import View
+from taichi_nerf.rays.space import SceneSpace
 from taichi_nerf.viewer import outlines
 from taichi_nerf.viewer.controller import HELP, Controller
 from taichi_nerf.viewer.insets import MARGIN, paste, photo_in, text_box
 from taichi_nerf.viewer.painting import as_screen
 from taichi_nerf.viewer.rig import Rig
 
-FRUSTUM_LENGTH = 0.06  # in sides of the scene
+FRUSTUM_LENGTH = 0.06  # in sides of the subject
 
 
 class Overlays:
@@ -24,7 +25,7 @@ class Overlays:
     def lines(self, camera: Camera, guides: bool) -> np.ndarray | None:
         """As `Frames.paint` takes them. The `guides` are the crop box, the path and the ray."""
         controller, keyframes, parts = self._controller, self._controller.keyframes, []
-        length = FRUSTUM_LENGTH * self._side
+        length = FRUSTUM_LENGTH * SceneSpace.around(controller.model.settings.bounds or ()).side
         if controller.shows_frusta:
             parts.append(self._frusta(controller.model.origin.cameras, length, outlines.BLUE))
         if controller.model.crop and guides:

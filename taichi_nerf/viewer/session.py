@@ -28,7 +28,7 @@ class Session:
         self._view = self._wanted_view()
         # Compile before the window opens, so that it never stands frozen.
         self.frames = Frames(controller.model, controller.camera, controller.look)
-        self.frames.paint()
+        self.frames.paint(np.zeros((1, 3, 3), np.float32))
         self._overlays = Overlays(controller)
         if kind == "plain":
             say(NO_VULKAN)
