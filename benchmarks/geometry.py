@@ -51,7 +51,7 @@ class Options:
     runs: Path | None = None
     """Keep the runs here, as sample, moved, bird and lego, and reuse those that exist."""
     train_flags: str = ""
-    """More flags for `train`, in one string."""
+    """More flags for `train`, as in --train-flags="--seed 1"."""
 
 
 class Truth:
