@@ -12,18 +12,34 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import tyro
 
 from benchmarks.machine import REFERENCE_GFLOPS, matmul_gflops
+from benchmarks.scenes import many_large_photos, on_white_copy
 from taichi_nerf import api
 from taichi_nerf.devices.choice import Arch
 
-Part = Literal["sample", "short", "long", "resume", "chair"]
+Part = Literal[
+    "sample", "short", "long", "resume", "chair", "opaque", "classic", "captures", "fern", "many"
+]
 
 SAMPLE = Path(__file__).parents[1] / "scenes" / "lego"
-PAPER_CHAIR_PSNR = 33.0
+
+# Single runs: the part, the scene under the data folder, the budget, the target in dB, and flags.
+RUNS: list[tuple[Part, str | Path, int, float, str]] = [
+    ("chair", "chair", 300, 32.5, ""),
+    ("classic", SAMPLE, 300, 22, "--method classic --preset small"),
+    ("classic", "lego", 300, 21.5, "--method classic --preset small"),
+    ("captures", "fern", 300, 26, "--downscale 8"),
+    ("captures", "fox", 300, 28, "--downscale 2"),
+    ("captures", "bird", 300, 26, "--downscale 2"),
+    ("captures", "beer", 300, 26, "--downscale 2"),
+    ("captures", "beer/poses_bounds.npy", 300, 26, "--downscale 2"),
+    ("fern", "fern", 1200, 27, "--downscale 8"),
+    ("fern", "fern", 1800, 25.3, "--downscale 4"),
+]
 
 
 @dataclass(frozen=True)
@@ -31,8 +47,8 @@ class Options:
     """Train, score and time the scenes that the targets name, and print a table."""
 
     data: tyro.conf.Positional[Path]
-    """The folder that holds the NeRF paper's lego and chair."""
-    parts: tuple[Part, ...] = ("sample", "short", "long", "resume", "chair")
+    """The folder that holds the scenes that docs/performance.md names."""
+    parts: tuple[Part, ...] = get_args(Part)
     """What to measure."""
     seeds: int = 3
     """Runs for each of Lego's two budgets."""
@@ -114,7 +130,8 @@ def main(options: Options) -> None:
         )
         row("Start to first step, cold", "≤ 25 s", f"{cold['first_step']:.1f} s")
         row("Start to first step, warm", "≤ 5 s", f"{warm['first_step']:.1f} s")
-    for part, seconds, target in (("short", short, 29.5), ("long", long, 32.6)):
+    budgets: list[tuple[Part, int, float]] = [("short", short, 29.5), ("long", long, 32.6)]
+    for part, seconds, target in budgets:
         if part in options.parts:
             runs = [
                 train(options, lego, f"{part}-{seed}", "--seconds", seconds, "--seed", seed)
@@ -126,9 +143,28 @@ def main(options: Options) -> None:
         train(options, lego, "resumed", "--seconds", short)
         resumed = train(options, lego, "resumed", "--seconds", long, "--resume")
         row(f"Lego, {short} s resumed to {long} s", "within 0.5 dB of one run", quality([resumed]))
-    if "chair" in options.parts:
-        chair = train(options, options.data / "chair", "chair", "--seconds", long)
-        row(f"Chair, {long} s", f"≥ {PAPER_CHAIR_PSNR - 0.5} dB", quality([chair]))
+    for index, (part, scene, budget, target, flags) in enumerate(RUNS):
+        if part in options.parts:
+            seconds, name = round(budget * scale), "scenes/lego" if scene == SAMPLE else scene
+            run = train(
+                options,
+                options.data / scene,
+                f"{part}-{index}",
+                "--seconds",
+                seconds,
+                *flags.split(),
+            )
+            row(f"{name} {flags}, {seconds} s", f"≥ {target} dB", quality([run]))
+    if "opaque" in options.parts:
+        with tempfile.TemporaryDirectory() as folder:
+            run = train(options, on_white_copy(lego, Path(folder)), "opaque", "--seconds", short)
+        row(f"Lego from opaque white photos, {short} s", "", quality([run]))
+    if "many" in options.parts:
+        with tempfile.TemporaryDirectory() as folder:
+            flags = "--steps 100 --scored-views 1"
+            run = train(options, many_large_photos(Path(folder)), "many", *flags.split())
+        size, start = "×".join(map(str, run["size"])), f"{run['first_step']:.0f} s to start"
+        row("1,000 photos of 12 MP", "≤ 4 GB", f"{run['gigabytes']:.2f} GB at {size}, {start}")
     if "long" in options.parts:  # last: a child's peak memory starts from this process's
         frame = frame_seconds(options.out / "long-0", lego, options.arch)
         row("One 800×800 Lego frame", "≤ 0.6 s", f"{frame:.2f} s")

@@ -7,6 +7,7 @@ import taichi_nerf
 
 COMMANDS = {
     "train": "turn posed photos into a radiance field",
+    "check": "say what a scene holds and what is wrong with it",
     "evaluate": "score a run on all its held-out views",
     "render": "render a run as a video or frames, with depth and normals",
     "export": "save a run as a mesh or a point cloud",

@@ -107,7 +107,7 @@ def read_options(arguments: Sequence[str] | None) -> Options:
         settings=settings, **{name: values[name] for name in STORED_OPTIONS & values.keys()}
     )
     options = parse(Options, "train", arguments, defaults)
-    own = given.settings.encoding if ":" in given.settings.encoding else None
+    own = given.settings.encoding if ".py" in given.settings.encoding else None
     return replace(options, out=out, settings=kind(**asdict(options.settings)), own_encoding=own)
 
 

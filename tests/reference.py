@@ -29,8 +29,8 @@ def slope(function, value, direction, step=1e-6):
     return (function(value + step * direction) - function(value - step * direction)) / (2 * step)
 
 
-def mlp(weights, x):
-    for index, layer in enumerate(weights):
+def mlp(layers, x):
+    for index, layer in enumerate(layers):
         x = (np.maximum(x, 0) if index else x) @ layer[:-1] + layer[-1]
     return x
 
@@ -62,6 +62,37 @@ def harmonics(directions):
     return np.column_stack(columns)
 
 
+def frequencies(x, octaves):
+    waves = [wave(2**octave * x) for octave in range(octaves) for wave in (np.sin, np.cos)]
+    return np.hstack([x, *waves])
+
+
+def classic_field(parameters, settings, points, directions, prefix=""):
+    """The network of the NeRF paper's figure 7."""
+
+    def layer(name, *inputs):
+        """Each input is padded with zeros to a multiple of 16, unless it is one of 4."""
+        matrix = parameters[prefix + name]
+        x = np.hstack(
+            [np.pad(x, [(0, 0), (0, x.shape[1] % 4 and -x.shape[1] % 16)]) for x in inputs]
+        )
+        return x @ matrix[:-1] + matrix[-1]
+
+    if settings.encoding == "hash":
+        grid = settings.levels, settings.coarsest, settings.finest
+        position = hash_encoding(parameters[prefix + "grid"], points, *grid)
+    else:
+        position = frequencies((points - 0.5) * settings.scene_units, settings.octaves)
+    hidden = position
+    for index in range(settings.trunk_layers):
+        skip = [position] if index == settings.trunk_layers // 2 + 1 else []
+        hidden = np.maximum(layer(f"trunk_{index}", hidden, *skip), 0)
+    density = settings.density_scale * np.maximum(layer("density_0", hidden)[:, 0], 0)
+    view = frequencies(directions, settings.direction_octaves)
+    head = np.maximum(layer("colour_1", layer("colour_0", hidden), view), 0)
+    return density, special.expit(layer("colour_2", head)[:, :3])
+
+
 def radiance_field(parameters, settings, points, directions):
     features = hash_encoding(
         parameters["grid"], points, settings.levels, settings.coarsest, settings.finest
@@ -74,6 +105,10 @@ def radiance_field(parameters, settings, points, directions):
         np.exp(mlp(density, features)[:, 0]),
         special.expit(mlp(colour, np.hstack([features, harmonics(directions)]))[:, :3]),
     )
+
+
+def weights(density, length):
+    return -np.diff(np.exp(-np.cumsum([0, *(density * length)])))
 
 
 def composite(first, density, colour, length, background):

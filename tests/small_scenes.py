@@ -96,6 +96,34 @@ def bad_mask():
     return replace(capture, train=tuple(views)), surface
 
 
+def wrong_poses():
+    """A dumbbell, of whose cameras every 8th has the pose of another."""
+    centres = np.linspace(-0.9, 0.9, 7)[:, None] * (1, 0, 0)
+    capture = of_balls([(*c, 0.2 + 0.15 * abs(c[0])) for c in centres], orbit(80, 64))
+    views = list(capture.train)
+    for n in range(3, len(views), 8):
+        views[n] = replace(views[n], camera=capture.train[n - 2].camera)
+    return replace(capture, train=tuple(views)), centres * 1.25
+
+
+def in_a_room(cameras, balls):
+    """Opaque photos of balls inside a far, painted dome."""
+    images = []
+    for camera in cameras:
+        rgba, directions = photograph(camera, balls), pixel_rays(camera)
+        along = directions @ -camera.position
+        distance = along + np.sqrt(20**2 - camera.position @ camera.position + along**2)
+        dome = paint((camera.position + distance[..., None] * directions) / 12)
+        images.append(rgba[..., :3] * rgba[..., 3:] + dome * (1 - rgba[..., 3:]))
+    return api.capture_from_arrays(images, cameras)
+
+
+def side_by_side(views=25, size=48):
+    """Cameras in a plane, that all look along +x from x = -4."""
+    places = np.random.default_rng(0).uniform(-0.8, 0.8, (views, 3)) * (0, 1, 1) - (4, 0, 0)
+    return [api.Camera.pinhole(looking_at(p + (1, 0, 0), p), size, size, size) for p in places]
+
+
 def write_scene(folder, capture):
     """Save a capture in the Blender format."""
     for split, views in (("train", capture.train), ("test", capture.held_out)):

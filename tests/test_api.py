@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,8 +36,8 @@ def model(capture):
 
 def test_training_learns_the_held_out_views(model, capture):
     scores = api.evaluate(model, capture.held_out)
-    assert scores.psnr > 29
-    assert scores.ssim > 0.95
+    assert scores.psnr > 30
+    assert scores.ssim > 0.97
 
 
 def test_depth_is_along_the_view_axis_in_the_inputs_units(model, capture):
@@ -117,7 +118,7 @@ def test_a_run_repeats_exactly_and_an_interrupted_one_ends_as_well(model, captur
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(capture, tmp_path):
     def poison(progress):
         if progress.steps == 16:
-            progress.model.scene.field.grid.table.fill(np.nan)
+            progress.model.scene.field.encoding.grid.fill(np.nan)
 
     with pytest.raises(api.NerfError, match="diverged"):
         api.train(capture, SMALL, steps=100, out=tmp_path, callback=poison)
@@ -142,6 +143,18 @@ def test_opaque_photos_train_on_their_own_background():
     capture = api.capture_from_arrays(images, [view.camera for view in views])
     with api.train(capture, SMALL, steps=300) as model:
         assert api.evaluate(model, capture.held_out).psnr > 27
+        view = capture.held_out[1].camera
+        backdrop = np.isinf(hit_balls(view.position, pixel_rays(view), [(0, 0, 0, 1.15)]))
+        assert model.render(view).opacity[backdrop].mean() < 0.02  # no fog of its colour
+
+
+@pytest.mark.once
+def test_a_run_of_checkpoint_format_1_opens_and_resumes(tmp_path):
+    run, capture = shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "run"), ball()
+    with api.open_run(run) as stored:
+        assert api.evaluate(stored, capture.held_out).psnr == pytest.approx(32.07, abs=0.05)
+    with api.train(capture, steps=200, out=run, resume=True) as resumed:
+        assert api.evaluate(resumed, capture.held_out).psnr > 32.07
 
 
 @pytest.mark.once

@@ -7,8 +7,11 @@ import pytest
 import small_scenes
 
 from taichi_nerf import api
+from taichi_nerf.capture.framing import frame
 from taichi_nerf.rays.photos import Photos
+from taichi_nerf.rays.space import SceneSpace
 from taichi_nerf.sampling.bounds import find_bounds
+from taichi_nerf.sampling.hull import carve
 
 SCENES = [small_scenes.wires, small_scenes.fog, small_scenes.overflowing, small_scenes.bad_mask]
 
@@ -16,23 +19,20 @@ SCENES = [small_scenes.wires, small_scenes.fog, small_scenes.overflowing, small_
 @pytest.mark.parametrize(("scene", "widest"), list(zip(SCENES, (2.5, 5, 5.5, 1.7), strict=True)))
 def test_the_bounds_hold_the_subject_and_little_else(scene, widest):
     capture, subject = scene()
-    low, high = find_bounds(Photos(capture.train))
+    low, high = find_bounds(Photos(capture.train), frame(capture).box)
     assert ((low < subject) & (subject < high)).all()
     assert (high - low).max() < widest
 
 
-@pytest.mark.once
-@pytest.mark.parametrize(
-    ("mistake", "message"),
-    [(lambda pose: pose * (1, -1, -1, 1), "face away"), (np.linalg.inv, "one place")],
-    ids=["OpenCV axes", "world to camera"],
-)
-def test_poses_in_another_convention_are_noticed(mistake, message):
-    views = small_scenes.ball().train
-    poses = [mistake(view.camera.pose) for view in views]
-    capture = api.capture_from_arrays([view.read() for view in views], poses, focal=67)
-    with pytest.raises(api.NerfError, match=message):
-        find_bounds(Photos(capture.train))
+def test_wrong_poses_in_an_eighth_of_the_photos_carve_nothing_real():
+    capture, subject = small_scenes.wrong_poses()
+    photos = Photos(capture.train)
+    low, high = box = find_bounds(photos, frame(capture).box)
+    assert ((low < subject) & (subject < high)).all()
+    space = SceneSpace.around(box)
+    spared = carve(photos, space, 128)
+    assert spared[tuple((space.from_input(subject) * 128).astype(int).T)].all()
+    assert spared.mean() < 0.4
 
 
 @pytest.mark.once

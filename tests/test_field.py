@@ -8,10 +8,12 @@ import reference
 import taichi as ti
 from reference import close, fill, slope, unit
 
+from taichi_nerf.field.frequency import sinusoids
 from taichi_nerf.field.harmonics import spherical_harmonics
 from taichi_nerf.field.hash_grid import HashGrid
-from taichi_nerf.methods.fast import SATURATED_DEPTH, FastPipeline, FastScene
-from taichi_nerf.methods.settings import FastSettings
+from taichi_nerf.methods.fast import FastSettings
+from taichi_nerf.methods.pipelines import SATURATED_DEPTH, OccupancyPipeline
+from taichi_nerf.methods.scene import Scene
 from taichi_nerf.rays.space import Rays
 from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.types import Array, Vec3Array
@@ -24,6 +26,8 @@ SETTINGS = FastSettings(
     coarsest=3,
     finest=40,
     strata=8,
+    stop_transmittance=0.03,
+    distortion=0.7,
     saturation_penalty=0.05,
 )
 
@@ -34,6 +38,21 @@ def encode_directions(directions: Vec3Array, out: Array):
         values = spherical_harmonics(directions[n])
         for column in ti.static(range(16)):
             out[n, column] = values[column]
+
+
+@ti.kernel
+def encode_points(points: Vec3Array, out: Array):
+    for n in range(points.shape[0]):
+        values = sinusoids(points[n], 10)
+        for column in ti.static(range(63)):
+            out[n, column] = values[column]
+
+
+def test_ten_doubled_angles_stay_close_to_their_sines_and_cosines():
+    points = np.random.default_rng(0).uniform(-4, 4, (500, 3)).astype(np.float32)
+    values = np.empty((500, 63), np.float32)
+    encode_points(points, values)
+    np.testing.assert_allclose(values, reference.frequencies(points.astype(float), 10), atol=1e-3)
 
 
 def test_harmonics_match_the_legendre_functions():
@@ -70,8 +89,8 @@ def test_the_grids_gradient_is_the_transpose_of_its_lookup(storage, monkeypatch,
     ids=["default", "odd"],
 )
 def test_a_whole_step_matches_numpy_and_finite_differences(storage, settings):
-    rng, scene = np.random.default_rng(1), FastScene(storage, settings)
-    pipeline = FastPipeline(storage, scene)
+    rng, scene = np.random.default_rng(1), Scene(storage, settings)
+    pipeline = OccupancyPipeline(storage, scene)
     rays, samples, compositor = pipeline.rays, pipeline.samples, pipeline.compositor
     fields = scene.field.parameters()
     parameters = {name: rng.normal(0, 0.3, field.shape) for name, field in fields.items()}
@@ -81,6 +100,7 @@ def test_a_whole_step_matches_numpy_and_finite_differences(storage, settings):
     counts = rng.integers(0, 9, 37)
     first, owner = np.cumsum([0, *counts]), np.repeat(np.arange(37), counts)
     points, length = rng.random((first[-1], 3)), rng.uniform(0.002, 0.02, first[-1])
+    s = np.concatenate([np.sort(rng.random(count)) for count in counts])
     directions, background = unit(rng.normal(size=(37, 3))), rng.random((37, 3))
     rays.count[None], samples.count[None] = 37, first[-1]
     for field, values in [
@@ -88,6 +108,7 @@ def test_a_whole_step_matches_numpy_and_finite_differences(storage, settings):
         (compositor.background, background),
         (samples.first, first),
         (samples.ray, owner),
+        (samples.s, s),
         (samples.position, points),
         (samples.length, length),
     ]:
@@ -103,19 +124,24 @@ def test_a_whole_step_matches_numpy_and_finite_differences(storage, settings):
     parameters["density_1"][-1, 0] += np.log(SATURATED_DEPTH * settings.strata / usual)
     fill(fields["density_1"], parameters["density_1"])
 
-    pipeline.shade()
-    close(compositor.pixel.to_numpy()[:37], pixels({}))
+    def distortion(density):
+        for own in np.split(np.arange(first[-1]), first[1:-1]):
+            w = reference.weights(density[own], length[own])
+            yield w @ np.abs(s[own, None] - s[own]) @ w
 
     upstream = rng.normal(size=(37, 3))
-    fill(compositor.pixel.grad, upstream)
-    pipeline.backward(steps=10**6)
+    pipeline.learn_from_samples(
+        pipeline.passes, 10**6, lambda _: fill(compositor.pixel.grad, upstream), True
+    )
+    close(compositor.pixel.to_numpy()[:37], pixels({}))
     for name, field in fields.items():
 
         def loss(value, name=name):
             density = shade({name: value})[0]
             excess = np.log(density / (SATURATED_DEPTH * settings.strata)).clip(0)
             assert 0.1 < np.mean(excess > 0) < 0.9
-            return np.sum(pixels({name: value}) * upstream) + 0.05 / 2 * np.sum(excess**2)
+            penalties = 0.05 / 2 * np.sum(excess**2) + 0.7 * sum(distortion(density))
+            return np.sum(pixels({name: value}) * upstream) + penalties
 
         probes = rng.normal(size=(5, *field.shape))
         expected = [slope(loss, parameters[name], probe, 1e-7) for probe in probes]

@@ -4,17 +4,17 @@ import reference
 import taichi as ti
 from reference import close, fill, slope
 
-from taichi_nerf.field.mlp import Mlp
-from taichi_nerf.field.mlp_cpu import CpuPasses
-from taichi_nerf.field.mlp_gpu import GpuPasses
+from taichi_nerf.field.mlp import LayerShape, Mlp
+from taichi_nerf.field.passes import mlp_passes
 
 
 @pytest.mark.parametrize("widths", [[32, 16, 4], [48, 64, 64, 4], [12, 132, 20]], ids=str)
-def test_passes_match_numpy_and_finite_differences(storage, arch, widths):
-    rng, mlp = np.random.default_rng(0), Mlp(storage, widths)
+def test_passes_match_numpy_and_finite_differences(storage, widths):
+    shapes = [*map(LayerShape, widths[1:-1]), LayerShape(widths[-1], relu=False)]
+    rng, mlp = np.random.default_rng(0), Mlp(storage, widths[0], shapes)
     with storage.tree() as tree:
         count = tree.field(ti.i32)
-    passes = (CpuPasses if arch == "cpu" else GpuPasses)(storage, mlp, 1100, count)
+    passes = mlp_passes(storage, mlp, 1100, count)
     weights = [rng.normal(0, 0.2, layer.weights.shape) for layer in mlp.layers]
     for layer, values in zip(mlp.layers, weights, strict=True):
         fill(layer.weights, values)

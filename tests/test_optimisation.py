@@ -80,7 +80,7 @@ def test_the_loss_has_hubers_gradient_and_feeds_errors_back(storage, picker):
     truth = rgba[:, :3] * rgba[:, 3:] + background * (1 - rgba[:, 3:])
     rendered = truth + rng.normal(0, 0.02, (RAYS, 3)) * addresses(picker)[2][:, None]
     fill(compositor.pixel, rendered)
-    loss.differentiate(0.03)
+    loss.differentiate(0.03, True)
 
     def huber(pixel):
         error = np.abs(pixel - truth)
@@ -98,13 +98,33 @@ def test_the_loss_has_hubers_gradient_and_feeds_errors_back(storage, picker):
     np.testing.assert_allclose(picker.weight.to_numpy()[:12], expected, atol=1.5)
 
 
-@pytest.mark.parametrize("shape", [(5000, 4), (33, 20)])
+def test_ignored_pixels_get_no_gradient_and_are_not_empty(storage, monkeypatch):
+    images = np.full((3, 16, 16, 4), (200, 0, 0, 255), np.uint8)
+    images[:, :, :4], images[:, :, 4:8, 1] = (0, 0, 0, 1), 255
+    views = api.capture_from_arrays(images, orbit(3, 16), hold_out_every=0).train
+    monkeypatch.setattr(api.View, "ignored", lambda view: view.read()[..., 1] == 255)
+    samples = Samples(storage, Rays(storage, 500), 8)
+    picker = pixels.PixelPicker(storage, Photos(views), SPACE, samples, follow_error=True)
+    compositor = Compositor(storage, samples)
+    loss = PhotometricLoss(storage, picker, compositor)
+    picker.reweigh()
+    picker.draw(1, 0)
+    loss.choose_backgrounds(3, (1, 1, 1), 0)
+    loss.differentiate(1, True)
+    masked = picker.rgba.to_numpy()[:, 1] > 0.5
+    assert 0.15 < masked.mean() < 0.35
+    np.testing.assert_array_equal(compositor.pixel.grad.to_numpy().any(axis=1), ~masked)
+    assert not picker.rays.transparency.to_numpy()[masked].any()
+
+
+@pytest.mark.parametrize("shape", [(5000, 4), (33, 20), (3, 5, 7, 6), (7,)])
 def test_adam_matches_numpy_and_leaves_untouched_entries_alone(storage, shape):
     rng = np.random.default_rng(0)
     with storage.tree() as tree:
         parameter = tree.field(ti.f32, *shape, grad=True)
-    optimiser = adam.Adam(storage, {"only": parameter})
-    value = rng.normal(size=shape).reshape(-1, 4)
+    beta_1, beta_2, entry = 0.8, 0.96, np.gcd(shape[-1], 4)
+    optimiser = adam.Adam(storage, {"only": parameter}, (beta_1, beta_2))
+    value = rng.normal(size=shape).reshape(-1, entry)
     mean, square = np.zeros((2, *value.shape))
     fill(parameter, value.reshape(shape))
     for step in range(1, 6):
@@ -112,9 +132,9 @@ def test_adam_matches_numpy_and_leaves_untouched_entries_alone(storage, shape):
         gradient = rng.normal(0, 1e-6, value.shape) * touched[:, None]
         fill(parameter.grad, gradient.reshape(shape))
         optimiser.step(0.1, step)
-        mean[touched] += (1 - adam.BETA_1) * (gradient - mean)[touched]
-        square[touched] += (1 - adam.BETA_2) * (gradient**2 - square)[touched]
-        size = np.sqrt(square / (1 - adam.BETA_2**step))
-        value[touched] -= 0.1 * mean[touched] / (1 - adam.BETA_1**step) / size[touched]
-        close(parameter.to_numpy().reshape(-1, 4), value, 1e-5)
+        mean[touched] += (1 - beta_1) * (gradient - mean)[touched]
+        square[touched] += (1 - beta_2) * (gradient**2 - square)[touched]
+        size = np.sqrt(square / (1 - beta_2**step))
+        value[touched] -= 0.1 * mean[touched] / (1 - beta_1**step) / size[touched]
+        close(parameter.to_numpy().reshape(-1, entry), value, 1e-5)
         assert not parameter.grad.to_numpy().any()

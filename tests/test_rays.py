@@ -34,7 +34,7 @@ def project(camera: Array, points: Vec3Array, pixels: Array):
 def enter(origins: Vec3Array, directions: Vec3Array, spans: Array):
     for n in range(origins.shape[0]):
         ray = Ray(origins[n], directions[n])
-        spans[n, 0], spans[n, 1] = ray.enter()
+        spans[n, 0], spans[n, 1] = ray.enter(0.0, 1.0)
         origins[n] = ray.origin
 
 

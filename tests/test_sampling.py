@@ -10,13 +10,14 @@ from reference import close, fill, unit
 from small_scenes import ball
 
 from taichi_nerf import api
-from taichi_nerf.methods.fast import FastPipeline
 from taichi_nerf.methods.model import Origin
+from taichi_nerf.methods.pipelines import OccupancyPipeline
 from taichi_nerf.rays.photos import Photos
 from taichi_nerf.rays.space import Ray, SceneSpace
+from taichi_nerf.rays.warp import Bounded
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import Array, Static, Vec3Array
-from taichi_nerf.sampling.hull import sightings
+from taichi_nerf.sampling.hull import find_hull
 from taichi_nerf.sampling.occupancy import CARVED, FULL_LIFE, Occupancy
 from taichi_nerf.tracing.march import MAX_KEPT
 from taichi_nerf.tracing.refresh import probe_cells, renew_cells
@@ -28,6 +29,7 @@ SETTINGS = api.FastSettings(
     coarsest=2,
     finest=12,
     strata=64,
+    stop_transmittance=0.03,
     occupancy_resolution=16,
 )
 BACKGROUND = (0.2, 0.4, 0.6)
@@ -52,7 +54,7 @@ def life_of(occupancy):
 def parts():
     with api.Model(SETTINGS, Origin((), BACKGROUND, None, 1, (1, 1))) as model:
         storage = Storage()
-        yield model, FastPipeline(storage, model.scene)
+        yield model, OccupancyPipeline(storage, model.scene)
         storage.close()
 
 
@@ -75,7 +77,7 @@ def march(pipeline, origins, directions, step, stop, sure, transparency=0):
     fill(rays.direction, directions)
     rays.transparency.fill(transparency)
     rays.count[None] = len(origins)
-    pipeline._marcher.march(5, step, stop, sure)
+    pipeline.marcher.march(5, step, stop, sure)
     first, count = samples.first.to_numpy()[: rays.count[None] + 1], samples.count[None]
     owner = np.repeat(np.arange(len(first) - 1), np.diff(first))
     np.testing.assert_array_equal(samples.ray.to_numpy()[:count], owner)
@@ -84,14 +86,14 @@ def march(pipeline, origins, directions, step, stop, sure, transparency=0):
 
 
 @ti.kernel
-def first_live(occupancy: Static, origins: Vec3Array, directions: Vec3Array, far: Array, t: Array):
+def first_live(occupancy: Static, origins: Vec3Array, directions: Vec3Array, t: Array):
     for n in range(origins.shape[0]):
-        t[n] = occupancy.skip(Ray(origins[n], directions[n]), 0.0, far[n], 0.003)
+        t[n] = occupancy.skip(occupancy.warp.course(Ray(origins[n], directions[n])), 0.0, 0.003)
 
 
 @pytest.mark.parametrize("share", [0, 2e-4, 0.01])
 def test_skipping_stops_at_the_first_live_sample(storage, share):
-    rng, occupancy = np.random.default_rng(0), Occupancy(storage, 64)
+    rng, occupancy = np.random.default_rng(0), Occupancy(storage, 64, Bounded())
     cells = rng.random((64,) * 3) < share
     occupancy.start_from(cells)
     origins = rng.random((1500, 3))
@@ -99,7 +101,7 @@ def test_skipping_stops_at_the_first_live_sample(storage, share):
     directions = unit(rng.choice(targets, 1500) + 0.003 - origins)
     directions[:6] = np.vstack([np.eye(3), -np.eye(3)])
     far, found = reference.cube_span(origins, directions)[1], np.empty(1500, np.float32)
-    first_live(occupancy, *(a.astype(np.float32) for a in (origins, directions, far)), found)
+    first_live(occupancy, *(a.astype(np.float32) for a in (origins, directions)), found)
 
     expected = []
     for origin, direction, end in zip(origins, directions, far, strict=True):
@@ -191,6 +193,16 @@ def test_tracing_matches_a_plain_walk(parts):
         )  # faint samples share colours
 
 
+def test_a_very_faint_volume_keeps_its_colour(parts):
+    model, _ = parts
+    parameters, _ = randomise(model, log_density=np.log(0.03), spread=0)
+    parameters["colour_2"][-1] = (9, -9, -9, 0)
+    fill(model.scene.field.parameters()["colour_2"], parameters["colour_2"])
+    ray = model.render_rays((0.5, 0.5, -1), (0, 0, 1))
+    tint = (ray.colour - (1 - ray.opacity) * np.array(BACKGROUND)) / ray.opacity
+    np.testing.assert_allclose(tint, (1, 0, 0), atol=0.01)
+
+
 def test_queries_match_numpy_and_density_ignores_the_direction(parts):
     model, _ = parts
     parameters, cells = randomise(model, log_density=2)
@@ -225,14 +237,15 @@ def test_probes_take_turns_and_samples_renew_their_cells(parts):
     np.testing.assert_array_equal(life_of(scene.occupancy), np.where(cells, FULL_LIFE, CARVED))
 
 
-def test_sightings_count_the_frames_that_hold_a_cell_and_carve_what_is_clear():
+def test_the_hull_counts_the_frames_that_hold_a_cell_and_carves_what_is_clear():
     views, space = ball().train, SceneSpace((0.0, 0.0, 0.0), 3.0)
     centres = space.to_input((np.indices((24,) * 3).reshape(3, -1).T + 0.5) / 24)
     pixels = np.array([reference.project(view.camera, centres) for view in views])
     in_frame = ((pixels > 0) & (pixels < 48)).all(axis=2).sum(axis=0)
 
-    opaque = [replace(view, source=view.read()[..., :3]) for view in views]
-    assert np.mean(sightings(Photos(opaque), space, 24).ravel() == in_frame) > 0.999
-    seen, radius = sightings(Photos(views), space, 24).ravel(), np.linalg.norm(centres, axis=1)
+    noise = np.random.default_rng(0).random((48, 48, 3))
+    opaque = [replace(view, source=noise) for view in views]
+    assert np.mean(find_hull(Photos(opaque), space, 24).seen.ravel() == in_frame) > 0.999
+    seen, radius = find_hull(Photos(views), space, 24).seen.ravel(), np.linalg.norm(centres, axis=1)
     assert (seen[radius < 1.1] > 0).all()
     assert np.mean(seen[(radius > 1.5) & (radius < 1.7)] == 0) > 0.5

@@ -66,6 +66,15 @@ class Camera:
         half = self.size[0] / 2 / self.focal[0]
         return 2 * math.degrees(half if self.fisheye else math.atan(half))
 
+    def rough_rays(self, places: np.ndarray) -> np.ndarray:
+        """Unit directions through places given as shares of the size, leaving out distortion."""
+        x, y = ((places * self.size - self.centre) / self.focal).T
+        ahead = np.ones_like(x)
+        if self.fisheye:
+            ahead = np.cos(np.hypot(x, y)) / np.sinc(np.hypot(x, y) / np.pi)
+        rays = np.column_stack([x, -y, -ahead]) @ self.pose[:3, :3].T
+        return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+
     def is_close_to(self, other: "Camera") -> bool:
         pairs = zip(astuple(self), astuple(other), strict=True)
         return all(np.allclose(mine, theirs, atol=1e-6) for mine, theirs in pairs)

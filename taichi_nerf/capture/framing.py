@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from taichi_nerf.capture.backdrop import Backdrop, edge_of, find_backdrop
 from taichi_nerf.capture.camera import Camera
@@ -21,11 +22,13 @@ from taichi_nerf.errors import NerfError
 Kind = Literal["object", "forward", "unbounded"]
 Triple = tuple[float, float, float]
 
+CORNERS = np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
+MOST_POINTS = 10_000
 FORWARD_ANGLE = np.radians(25)  # the most that a forward-facing camera turns from the others
 SUBJECT_SHARE = 0.6  # of the way from the cameras' focus out to them
 CHECK_POSES = (
-    "Check that the poses map camera to world. If a camera's x, y, z point right, down and "
-    "forward, as in OpenCV, give --axes opencv."
+    "Check that the poses map camera to world. If a JSON file's cameras have x, y, z right, "
+    "down and forward, as in OpenCV, give --axes opencv."
 )
 
 
@@ -35,7 +38,8 @@ class Framing:
     up: Triple
     centre: Triple
     radius: float  # of the subject, roughly; an object's silhouettes will tell better
-    nearest: np.ndarray  # for each training camera, a distance within which nothing is
+    nearest: float  # no camera shows anything at a lesser depth
+    clearance: np.ndarray  # for each training camera, the radius of an empty ball around it
 
     @property
     def box(self) -> np.ndarray:
@@ -70,7 +74,11 @@ def frame(capture: Capture, backdrop: Backdrop | None = None, kind: Kind | None 
     elif kind == "unbounded":  # no one subject: all that the cameras pass is of interest
         radius = np.quantile(distances, 0.9)
         nearest = nearest if depths is not None else np.minimum(nearest, 0.05 * radius)
-    return Framing(kind, _triple(up_direction(cameras)), _triple(focus), float(radius), nearest)
+    clearance = 0.8 * nearest
+    if (points := capture.some_points(MOST_POINTS)) is not None:  # a wall may be just out of view
+        clearance = np.minimum(clearance, 0.8 * KDTree(points).query(positions, [10])[0][:, 0])
+    up, centre = _triple(up_direction(cameras)), _triple(focus)
+    return Framing(kind, up, centre, float(radius), float(nearest.min()), clearance)
 
 
 def up_direction(cameras: Sequence[Camera]) -> np.ndarray:
@@ -95,7 +103,7 @@ def frustum(cameras: Sequence[Camera], nearest: float) -> np.ndarray:
     local[:3, :3] = (left @ right * (1, 1, -1)).T / nearest
     local[:3, 3] = -local[:3, :3] @ positions.mean(axis=0)
     origins = positions @ local[:3, :3].T + local[:3, 3]
-    corners = np.array([_corner_rays(camera) for camera in cameras]) @ local[:3, :3].T
+    corners = np.array([camera.rough_rays(CORNERS) for camera in cameras]) @ local[:3, :3].T
     if not (corners[..., 2] > 0.1 * np.linalg.norm(corners, axis=-1)).all():
         raise NerfError("The cameras do not all face one way. Leave out --kind forward.")
     at_infinity = corners[..., :2] / corners[..., 2:]
@@ -121,12 +129,6 @@ def _positions_and_axes(cameras: Sequence[Camera]) -> tuple[np.ndarray, np.ndarr
     return np.array([c.position for c in cameras]), np.array([c.forward for c in cameras])
 
 
-def _corner_rays(camera: Camera) -> np.ndarray:
-    corners = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * camera.size
-    local = np.column_stack([(corners - camera.centre) / camera.focal * (1, -1), -np.ones(4)])
-    return local @ camera.pose[:3, :3].T
-
-
 def _focus(positions: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, bool]:
     """The point nearest all the view axes, and whether the cameras really look at it."""
     middle = positions.mean(axis=0)
@@ -150,7 +152,7 @@ def _focus(positions: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, bool]:
 def _face_away(capture: Capture, focus: np.ndarray) -> bool:
     """Whether the poses look like those of cameras whose y and z axes were not converted."""
     positions, axes = _positions_and_axes([view.camera for view in spread(capture.train, 200)])
-    if (points := _some_points(capture)) is not None:
+    if (points := capture.some_points(MOST_POINTS)) is not None:
         towards = points - positions[:, None]
         cosines = np.einsum("npi,ni->np", towards, axes) / np.linalg.norm(towards, axis=2).clip(
             1e-30
@@ -160,17 +162,12 @@ def _face_away(capture: Capture, focus: np.ndarray) -> bool:
     return bool(behind.mean() > 0.8 and np.linalg.norm(axes.mean(axis=0)) < 0.9)
 
 
-def _some_points(capture: Capture) -> np.ndarray | None:
-    points = capture.points
-    return None if points is None or len(points) < 20 else points[:: 1 + len(points) // 10_000]
-
-
 def _depth_ranges(capture: Capture) -> np.ndarray | None:
     """For each training view, the depths of the nearest and of a typical thing that it shows."""
     if all(view.depth_range for view in capture.train):
         near, far = np.array([view.depth_range for view in capture.train]).T
         return np.column_stack([near, 2 / (1 / near + 1 / far)])
-    points, ranges = _some_points(capture), np.full((len(capture.train), 2), np.nan)
+    points, ranges = capture.some_points(MOST_POINTS), np.full((len(capture.train), 2), np.nan)
     if points is None:
         return None
     for index, camera in enumerate(view.camera for view in capture.train):

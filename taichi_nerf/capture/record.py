@@ -73,6 +73,12 @@ class Capture:
     def pixels(self) -> int:
         return sum(view.camera.size[0] * view.camera.size[1] for view in self.train)
 
+    def some_points(self, most: int) -> np.ndarray | None:
+        """At most so many of the sparse points; None if there are too few to go by."""
+        if self.points is None or len(self.points) < 20:
+            return None
+        return self.points[:: 1 + len(self.points) // most]
+
     def downscaled(self, factor: float) -> "Capture":
         check_downscale(factor)
         return replace(

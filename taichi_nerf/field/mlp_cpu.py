@@ -16,12 +16,17 @@ from taichi_nerf.runtime.storage import Storage, Tree
 from taichi_nerf.runtime.types import IVec2, Static
 
 PATCH_SIZE = 64
+CACHED_WEIGHTS = 2**13  # 32 KB
 LANES_PER_THREAD = 4  # a thread that was held up can leave lanes to the others
 
 
-def patch_shape(height: int, width: int) -> tuple[int, int]:
-    """The largest patch that tiles a height x width matrix, widest first."""
-    columns = math.gcd(width, PATCH_SIZE)
+def patch_shape(height: int, width: int, weights: int) -> tuple[int, int]:
+    """The largest patch that tiles a height x width matrix, for a layer of so many weights.
+
+    One long row is quickest, until the weights outgrow the first-level cache. Then it pays to use
+    each weight that is fetched for several rows.
+    """
+    columns = math.gcd(width, PATCH_SIZE if weights <= CACHED_WEIGHTS else PATCH_SIZE // 4)
     rows = max(m for m in (1, 2, 4, 8) if height % m == 0 and m * columns <= PATCH_SIZE)
     return rows, columns
 
@@ -90,7 +95,8 @@ class TiledLayer:
         """y from x W; or, going backward, dx from dy W.T."""
         summed, width = ti.static((self.inputs, self.outputs)[:: -1 if backward else 1])
         # No patch of dx may straddle the edge of the joined inputs, which have no relu.
-        shape = ti.static(patch_shape(TILE, math.gcd(width, self.layer.joined * backward)))
+        piece = ti.static(math.gcd(width, self.layer.joined * backward))
+        shape = ti.static(patch_shape(TILE, piece, summed * width))
         for across in range(width // shape[1]):
             for down in range(TILE // shape[0]):
                 i, j = first + down * shape[0], across * shape[1]
@@ -103,7 +109,7 @@ class TiledLayer:
 
     @ti.func
     def sum_weight_gradient(self, samples: IVec2, lane: ti.i32) -> None:
-        shape = ti.static(patch_shape(self.inputs, self.outputs))
+        shape = ti.static(patch_shape(self.inputs, self.outputs, self.inputs * self.outputs))
         top = lane * (self.inputs + 1)
         for across in range(self.outputs // shape[1]):
             j = across * shape[1]

@@ -20,7 +20,7 @@ GPU_BATCH = 2**17
 # Where alpha tells what is empty, a thick fog ends the first rays early. Without it, a thick fog
 # would let each photo paint itself onto whatever is just in front of its camera.
 FOG_WITH_ALPHA, FOG_WITHOUT_ALPHA = 10.0, 0.3
-DISTORTION = {"object": 0.0, "forward": 1e-3, "unbounded": 1e-3}
+DISTORTION = {"object": 0.0, "forward": 0.01, "unbounded": 0.005}
 STRATA_PER_PIXEL = {"object": 0.55, "forward": 0.55, "unbounded": 0.4}
 
 
@@ -32,11 +32,17 @@ def resolve(
     detail = _pixels_across(photos, framing, SceneSpace.around(bounds), frustum)
     # Small photos leave time to place surfaces more finely than a pixel, which sharpens edges.
     detail = max(detail, min(1.8 * detail, 400))
+    finest = settings.finest or int(np.clip(0.9 * detail, 64, 4096))
+    # A whole scene has more surface than an object, and so more vertices that share entries.
+    table_bits = (
+        17 if framing.kind == "object" else np.clip(round(math.log2(finest**2 / 2)), 17, 19)
+    )
     derived: dict[str, Any] = {
         "kind": framing.kind,
         "bounds": bounds,
         "batch": _batch(),
-        "finest": int(np.clip(0.9 * detail, 64, 4096)),
+        "finest": finest,
+        "table_bits": table_bits,
         "strata": int(np.clip(STRATA_PER_PIXEL[framing.kind] * detail, 64, 1024)),
         "fog": FOG_WITH_ALPHA if photos.backdrop.transparent else FOG_WITHOUT_ALPHA,
         "distortion": DISTORTION[framing.kind],

@@ -15,7 +15,7 @@ class FastSettings(Settings):
             self,
             levels=4,
             features=4,
-            table_bits=min(self.table_bits, 16),
+            table_bits=min(self.table_bits or 16, 16),
             finest=max((self.finest or 0) // 4, self.coarsest),
             density_width=16,
             colour_width=16,

@@ -18,6 +18,7 @@ from taichi_nerf.volume.distortion import penalise_distortion
 REFRESH_EVERY = 16  # steps between probes of the occupancy grid
 FORMING_STEPS = 128  # until then the shape changes fast, and every cell is probed each time
 PROBE_TURNS = 8  # later, the cells take turns
+SETTLING_STEPS = 1000  # a full distortion loss before then would harden the first, wrong guess
 
 # A sample of greater optical depth is opaque by itself, and the photos give it no gradient.
 # Left alone, surfaces harden until none has any, and then drift.
@@ -50,7 +51,8 @@ class Pipeline:
         self.compositor.forward()
         judge(final)
         if final and settings.distortion:
-            penalise_distortion(self.compositor, self.samples, settings.distortion)
+            strength = settings.distortion * min(1, steps / SETTLING_STEPS)
+            penalise_distortion(self.compositor, self.samples, strength)
         self.compositor.backward()
         ceiling = SATURATED_DEPTH / self.scene.step_length(steps)
         passes.backward(ceiling, settings.saturation_penalty)

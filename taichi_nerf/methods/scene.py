@@ -67,7 +67,7 @@ class Scene:
                 Hierarchy(storage, coarse, self.field, self.occupancy, sampling)
             )
 
-    def start(self, photos: Photos, nearest: np.ndarray, seed: int) -> None:
+    def start(self, photos: Photos, clearance: np.ndarray, seed: int) -> None:
         """Random weights, and life in the cells that carving spares."""
         assert self.settings.fog
         rng = np.random.default_rng(seed)
@@ -81,7 +81,7 @@ class Scene:
             if self.settings.carve and photos.backdrop.has_silhouettes:
                 possible &= carve(photos, self.space, resolution)
         elif self.settings.carve:
-            possible = visible_cells(photos, self.space, warp, nearest, resolution)
+            possible = visible_cells(photos, self.space, warp, clearance, resolution)
         else:
             possible[:] = True
         self.occupancy.start_from(possible)
@@ -134,8 +134,9 @@ def _encoding(storage: Storage, settings: Settings, own: type[Encoding] | None) 
     if own:
         raise NerfError(f"This model's encoding is {settings.encoding}, not {own.__name__}.")
     if settings.encoding == "hash":
+        assert settings.table_bits and settings.finest
         grid = HashGrid(storage, settings.levels, settings.features, 2**settings.table_bits)
-        grid.set_resolutions(settings.coarsest, settings.finest or settings.coarsest)
+        grid.set_resolutions(settings.coarsest, settings.finest)
         return grid
     if settings.encoding in ("frequency", "none"):
         octaves = settings.octaves * (settings.encoding == "frequency")

@@ -40,7 +40,7 @@ class Settings:
     """Levels of the hash grid."""
     features: int = _setting(4, 4, 8, 4, fixed=True)
     """Features per level."""
-    table_bits: int = _setting(17, 8, 20, 1, fixed=True)
+    table_bits: int | None = _setting(None, 8, 20, 1, fixed=True)
     """Each level has 2 to the power of this many entries."""
     coarsest: int = _setting(16, 1, 2**14, 1, fixed=True)
     """Cells across the scene at the first level."""

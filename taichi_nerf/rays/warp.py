@@ -5,8 +5,8 @@
     Projected    a forward-facing scene. The cube is the cameras' frustum, out to infinity.
 
 A ray's *course* is measured by s, which grows about as fast as the ray moves through the cube, so
-equal steps of s suit the field's resolution. The field's densities are per unit of warped length:
-`squeeze` is the warped length of one scene unit at a point.
+equal steps of s suit the field's resolution. The field's densities are per unit of *warped
+length*, of which a scene unit has `squeeze`.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ import taichi as ti
 
 from taichi_nerf.rays.space import Ray
 from taichi_nerf.runtime.storage import Storage
-from taichi_nerf.runtime.types import Vec3, Vec4, struct
+from taichi_nerf.runtime.types import Vec2, Vec3, Vec4, struct
 
 HORIZON = 1000  # how many times farther than the subject a ray ends
 
@@ -47,14 +47,17 @@ class Course:
         return self.pace / (1 - self.bend * ti.max(s - self.knee, 0.0)) ** 2
 
     @ti.func
+    def measure(self, distances: Vec2) -> Vec2:
+        """The inverse of `distance`, for two at once, and no farther than the course goes."""
+        even = ti.min(distances, self.distance(self.far)) / self.pace
+        beyond = ti.max(even - self.knee, 0.0)
+        return even - beyond + beyond / (1 + self.bend * beyond)
+
+    @ti.func
     def crop(self, low: Vec3, high: Vec3) -> None:
         """Keep only the part that is inside a box."""
-        distances = ti.min(
-            Ray(self.origin, self.direction).span(low, high), self.distance(self.far)
-        )
-        beyond = ti.max(distances / self.pace - self.knee, 0.0)
-        s = distances / self.pace - beyond + beyond / (1 + self.bend * beyond)
-        self.near, self.far = ti.max(self.near, s[0]), ti.min(self.far, s[1])
+        enters, leaves = self.measure(Ray(self.origin, self.direction).span(low, high))
+        self.near, self.far = ti.max(self.near, enters), ti.min(self.far, leaves)
 
 
 @ti.data_oriented
@@ -67,8 +70,9 @@ class Warp:
     def to_cube(self, point: Vec3) -> Vec3:
         raise NotImplementedError
 
+    @ti.func
     def squeeze(self, point: Vec3) -> ti.f32:
-        raise NotImplementedError
+        return 1.0
 
     @ti.func
     def position(self, course: Course, s: ti.f32) -> Vec3:
@@ -97,16 +101,16 @@ class Bounded(Warp):
         return point
 
     @ti.func
-    def squeeze(self, point: Vec3) -> ti.f32:
-        return 1.0
-
-    @ti.func
     def heading(self, course: Course, s: ti.f32) -> Vec3:
         return course.direction
 
 
 class Contracted(Warp):
-    """Barron et al. (2022, equation 10), with the maximum norm so that it fills a cube."""
+    """Barron et al. (2022, equation 10), with the maximum norm so that it fills a cube.
+
+    Lengths are not squeezed. A thin fog is then opaque in the distance, so that the background
+    starts out far away, and not as floaters around the cameras.
+    """
 
     INNER = 0.25  # half the side of the part that is not contracted
     longest_leap = 1 / 24
@@ -122,17 +126,8 @@ class Contracted(Warp):
 
     @ti.func
     def to_cube(self, point: Vec3) -> Vec3:
-        nearness = self._nearness(point)
+        nearness = self.INNER / ti.max(ti.abs(point - 0.5).max(), self.INNER)  # 0 at infinity
         return 0.5 + (point - 0.5) * nearness * (2 - nearness)
-
-    @ti.func
-    def squeeze(self, point: Vec3) -> ti.f32:
-        return self._nearness(point) ** 2
-
-    @ti.func
-    def _nearness(self, point: Vec3) -> ti.f32:
-        """1 in the inner cube, and 0 at infinity."""
-        return self.INNER / ti.max(ti.abs(point - 0.5).max(), self.INNER)
 
 
 class Projected(Warp):

@@ -210,7 +210,7 @@ def _new_model(
         folder=capture.folder,
         downscale=capture.downscale,
         full_size=capture.full_size or cameras[0].size,
-        frustum=frustum(cameras, framing.nearest.min()) if framing.kind == "forward" else None,
+        frustum=frustum(cameras, framing.nearest) if framing.kind == "forward" else None,
         masks=capture.masks,
         axes=capture.axes,
     )
@@ -218,7 +218,7 @@ def _new_model(
     seconds = time.perf_counter() - started
     model = Model(settings, origin, encoding)
     started = time.perf_counter()
-    model.scene.start(photos, framing.nearest, seed)
+    model.scene.start(photos, framing.clearance, seed)
     model.train_seconds = seconds + time.perf_counter() - started
     return model
 
