@@ -12,7 +12,7 @@ from taichi_nerf.training.run_folder import RunFolder
 
 
 def read_crop(run_folder: str | Path) -> Box | None:
-    path = _crop_file(run_folder)
+    path = RunFolder(run_folder).crop
     if not path.exists():
         return None
     box = read_json(path).get("box", ())
@@ -24,13 +24,9 @@ def read_crop(run_folder: str | Path) -> Box | None:
 
 def write_crop(run_folder: str | Path, box: ArrayLike | None) -> None:
     """None removes the box."""
-    path = _crop_file(run_folder)
+    path = RunFolder(run_folder).crop
     if box is None:
         with writing(path):
             path.unlink(missing_ok=True)
     else:
         write_json(path, {"box": check_crop(box)})
-
-
-def _crop_file(run_folder: str | Path) -> Path:
-    return RunFolder(run_folder).path / "crop.json"

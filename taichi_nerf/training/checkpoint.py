@@ -54,8 +54,12 @@ class Checkpoint:
             raise NerfError(f"{self.path}: {error}") from None
         try:
             model.scene.restore(self.arrays(model.scene.shapes()))
-        except NerfError:
+        except NerfError as error:
             model.close()
+            if encoding:
+                raise NerfError(
+                    f"{error} Or has {encoding.__name__} changed since training?"
+                ) from None
             raise
         model.steps, model.train_seconds = self.steps, self.train_seconds
         model.wall_seconds = self.wall_seconds

@@ -26,6 +26,7 @@ def run_training(trainer: Trainer, run: RunFolder | None, callback: Callback | N
         if run:
             if fresh:
                 trainer.save(run.checkpoint)
+                run.crop.unlink(missing_ok=True)  # it was that of the run which this replaces
             _start_records(trainer, run)
         saved_at = time.monotonic()
         while True:

@@ -25,6 +25,7 @@ class RunFolder:
         self.log = self.path / "log.csv"
         self.preview = self.path / "preview.png"
         self.curve = self.path / "curve.png"
+        self.crop = self.path / "crop.json"  # the user's choice, which outlasts resuming
 
     @classmethod
     def default(cls, scene: Path, resume: bool) -> "RunFolder":
