@@ -44,4 +44,6 @@ def test_a_carved_run_keeps_the_subject_and_scores_like_an_uncarved_one(scene):
         assert np.mean(carved.query(subject, (0, 0, 1))[0] > 0) > 0.98
         score = api.evaluate(carved, capture.held_out).psnr
     with api.train(capture, replace(settings, carve=False, skip_empty=False), steps=500) as plain:
-        assert score > api.evaluate(plain, capture.held_out).psnr - 0.3 > 24
+        uncarved = api.evaluate(plain, capture.held_out).psnr
+    print(f"{scene.__name__}: carved {score:.2f} dB, uncarved {uncarved:.2f} dB")
+    assert score > uncarved - 0.3 > 24

@@ -61,7 +61,7 @@ def test_fine_samples_are_the_sorted_union_and_follow_the_coarse_weights(storage
         levels = np.array(
             [np.interp(*row) for row in zip(new, edges, cdf / cdf[:, -1:], strict=True)]
         )
-        # Through the CDF, each new sample is uniform in a stratum of its own. So is each coarse one.
+        # Through the CDF, each new sample is uniform in its own stratum. So is each coarse one.
         for jitters in (levels * 16 - np.arange(16), (own - 2) * 2 - np.arange(8)):
             expected = 0.5 + randomness * np.linspace(-0.5, 0.5, jitters.size)
             np.testing.assert_allclose(np.sort(jitters, axis=None), expected, atol=0.015)

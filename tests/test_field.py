@@ -108,6 +108,7 @@ def test_a_whole_step_matches_numpy_and_finite_differences(storage, settings):
         (compositor.background, background),
         (samples.first, first),
         (samples.ray, owner),
+        (rays.transparency, np.arange(37) % 3 == 0),
         (samples.s, s),
         (samples.position, points),
         (samples.length, length),
@@ -125,9 +126,9 @@ def test_a_whole_step_matches_numpy_and_finite_differences(storage, settings):
     fill(fields["density_1"], parameters["density_1"])
 
     def distortion(density):
-        for own in np.split(np.arange(first[-1]), first[1:-1]):
+        for ray, own in enumerate(np.split(np.arange(first[-1]), first[1:-1])):
             w = reference.weights(density[own], length[own])
-            yield w @ np.abs(s[own, None] - s[own]) @ w
+            yield w @ np.abs(s[own, None] - s[own]) @ w * (ray % 3 != 0)
 
     upstream = rng.normal(size=(37, 3))
     pipeline.learn_from_samples(
