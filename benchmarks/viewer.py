@@ -31,7 +31,7 @@ Part = Literal["start", "flight", "training"]
 
 SIZE = (800, 800)
 ORBIT_FRAMES, STOPS = 90, 5
-BLOCKS, BLOCK_STEPS = 6, 160
+BLOCKS, BLOCK_STEPS = 48, 16  # short turns, because a machine's speed drifts within seconds
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def stop_and_rest(session: Session) -> None:
     row("At rest", "", f"{(time.process_time() - used) / 4:.1%} of one core")
 
 
-def training_slowdown(capture: api.Capture) -> float:
+def training_slowdown(capture: api.Capture) -> None:
     """Two trainers of one seed take the same steps in turns, so both meet the machine's moods."""
     budget = api.Budget(steps=(1 + BLOCKS) * BLOCK_STEPS)
     with (
@@ -111,14 +111,18 @@ def training_slowdown(capture: api.Capture) -> float:
         api.Trainer(capture, budget=budget) as alone,
         WatchedTrainer(RunFolder(folder), capture, None, budget, size=SIZE) as watched,
     ):
-        seconds = np.zeros((1 + BLOCKS, 2))
-        for block, which in np.ndindex(seconds.shape):
-            trainer, started = (alone, watched)[which], time.perf_counter()
+        seconds = np.zeros((1 + BLOCKS, 2, 2))  # in all, and within the steps
+        for block, which in np.ndindex(1 + BLOCKS, 2):
+            trainer = (alone, watched)[which]
+            before = np.array([time.perf_counter(), trainer.model.train_seconds])
             while trainer.model.steps < (1 + block) * BLOCK_STEPS:
                 trainer.advance()
-            seconds[block, which] = time.perf_counter() - started
+            seconds[block, which] = (time.perf_counter(), trainer.model.train_seconds) - before
+        watched.close_window()
     without, with_window = seconds[1:].sum(axis=0)  # the first block compiles
-    return with_window / without - 1
+    between_steps = with_window[0] / with_window[1] - 1
+    measured = f"{with_window[0] / without[0] - 1:.1%} ({between_steps:.1%} between the steps)"
+    row("Training's slowdown by --view, at rest", "≤ 15%", measured)
 
 
 def main(options: Options) -> None:
@@ -136,8 +140,7 @@ def main(options: Options) -> None:
             session.close()
     if "training" in options.parts:
         scene = model.origin.options()
-        slowdown = training_slowdown(api.load_capture(scene.pop("scene"), **scene))
-        row("Training's slowdown by --view, at rest", "≤ 15%", f"{slowdown:.1%}")
+        training_slowdown(api.load_capture(scene.pop("scene"), **scene))
 
 
 if __name__ == "__main__":

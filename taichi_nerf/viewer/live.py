@@ -23,6 +23,7 @@ from taichi_nerf.viewer.session import Session
 
 RESTING_SHARE = 0.08  # the viewer's seconds to each of training, while the camera rests
 SMOOTH_STEP = 0.06  # seconds; a slower step would make the flight stutter, so it waits
+LONGEST_TURN = 0.15  # seconds of rendering at rest, during which input waits
 PICTURE_SECONDS = (0.4, 5.0)  # of training between pictures: quick and small, later slow and sharp
 
 
@@ -56,15 +57,14 @@ class WatchedTrainer(Trainer):
             if (session := self._session) and self._obey(session):
                 return self._progress
         self._progress = progress = super().advance()
-        if self._session:
-            self._scores.append(progress.psnr)
-            self._training.status = (
-                f"step {progress.steps:,}, {progress.share_used:.0%} done\n"
-                f"PSNR {statistics.mean(self._scores):.1f} dB"
-            )
-            if self.done:
-                self._session.controller.tell("Trained. The window waits while the run is scored.")
-                self._session.show()
+        self._scores.append(progress.psnr)
+        self._training.status = (
+            f"step {progress.steps:,}, {progress.share_used:.0%} done\n"
+            f"PSNR {statistics.mean(self._scores):.1f} dB"
+        )
+        if self._session and self.done:
+            self._session.controller.tell("Trained. The window waits while the run is scored.")
+            self._session.show()
         return progress
 
     def show_result(self) -> None:
@@ -76,9 +76,14 @@ class WatchedTrainer(Trainer):
             session.frames.outdate()
             session.run()
 
+    def close_window(self) -> None:
+        if session := self._session:
+            self._session = None
+            session.close()
+
     def __exit__(self, *error: object) -> None:
-        if any(error) and self._session:
-            self._session.close()
+        if any(error):
+            self.close_window()
         super().__exit__(*error)
 
     def _open(self) -> None:
@@ -94,8 +99,7 @@ class WatchedTrainer(Trainer):
             self.save(self._run.checkpoint)
             session.controller.tell(f"Saved step {self.model.steps:,} in {self._run.path}.")
         if not session.is_open:
-            self._session = None
-            session.close()
+            self.close_window()
             say("The window is closed, and training goes on. Ctrl-C stops it and saves.")
             return False
         if training.paused:
@@ -116,7 +120,7 @@ class WatchedTrainer(Trainer):
         self._allowance -= min(time.perf_counter() - started, FRAME_SECONDS)  # a click may compile
         if session.is_in_use:
             self._serve(session, step_seconds / RESTING_SHARE if step_seconds > SMOOTH_STEP else 0)
-        if self._allowance > FRAME_SECONDS and not session.is_moving:
+        if not session.is_moving:
             self._follow(session)
 
     def _serve(self, session: Session, seconds: float) -> None:
@@ -131,10 +135,13 @@ class WatchedTrainer(Trainer):
             session.listen()
 
     def _follow(self, session: Session) -> None:
-        started = self._finish_steps()
+        """Save up for a whole picture while the model changes quickly, or slices would show."""
         least, most = PICTURE_SECONDS
-        per_picture = RESTING_SHARE * min(least + self.model.train_seconds / 5, most)
-        if session.frames.follow(self._allowance, per_picture) or session.seconds_unshown > 1:
+        per_picture = RESTING_SHARE * min(least + self.model.steps / 200, most)
+        if self._allowance < min(per_picture, LONGEST_TURN / 2):
+            return
+        started = self._finish_steps()
+        if session.frames.follow(LONGEST_TURN, per_picture) or session.seconds_unshown > 1:
             session.show()
         self._allowance -= time.perf_counter() - started
 
