@@ -106,11 +106,9 @@ def stop_and_rest(session: Session) -> None:
 def training_slowdown(capture: api.Capture) -> None:
     """Two trainers of one seed take the same steps in turns, so both meet the machine's moods."""
     budget = api.Budget(steps=(1 + BLOCKS) * BLOCK_STEPS)
-    with (
-        TemporaryDirectory() as folder,
-        api.Trainer(capture, budget=budget) as alone,
-        WatchedTrainer(RunFolder(folder), capture, None, budget, size=SIZE) as watched,
-    ):
+    with TemporaryDirectory() as folder:
+        alone = api.Trainer(capture, None, budget)
+        watched = WatchedTrainer(RunFolder(folder), capture, None, budget, size=SIZE)
         seconds = np.zeros((1 + BLOCKS, 2, 2))  # in all, and within the steps
         for block, which in np.ndindex(1 + BLOCKS, 2):
             trainer = (alone, watched)[which]
