@@ -72,6 +72,12 @@ def test_a_walk_gets_a_path_along_it_even_if_its_photos_are_shuffled():
     assert_allclose(steps(api.camera_path(model, frames=81)), 0.5, atol=1e-6)
 
 
+def test_a_short_input_path_still_goes_round_the_subject():
+    path = api.camera_path(model_of(ring(range(0, 360, 10))), "input", 24)
+    assert_allclose(np.linalg.norm(offsets(path), axis=1), 10, atol=0.5)
+    assert steps(path).sum() > 0.9 * 2 * np.pi * 8
+
+
 @pytest.mark.parametrize("handed", [1, -1])
 def test_a_smooth_path_passes_its_keyframes_without_corners(handed):
     keys = [replace(c, pose=c.pose * (handed, 1, 1, 1)) for c in ring([0, 40, 40, 130, 170])]

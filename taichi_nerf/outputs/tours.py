@@ -26,7 +26,8 @@ def camera_path(model: Model, kind: PathKind = "auto", frames: int | None = None
     turns = 2 * np.pi * np.arange(frames) / frames
     if kind == "input":
         ordered = _in_walking_order(cameras[:: 1 + len(cameras) // 1000])
-        count = min(len(ordered), max(2, frames // FRAMES_PER_KEYFRAME))
+        # A short film takes the same route faster; fewer keyframes would cut across the scene.
+        count = min(len(ordered), max(frames, FRAMES) // FRAMES_PER_KEYFRAME)
         chosen = np.linspace(0, len(ordered) - 1, count).round().astype(int)
         poses = [camera.pose for camera in smooth_path([ordered[n] for n in chosen], frames)]
     elif kind == "spiral" and model.settings.kind == "forward":
