@@ -51,6 +51,13 @@ def test_an_orbit_is_level_faces_the_subject_and_loops():
     assert_allclose(steps([*path, path[0]]), 16 * np.sin(np.radians(5)), atol=1e-6)
 
 
+def test_an_orbit_faces_what_a_wide_crop_leaves_of_an_object():
+    model = model_of(ring(range(0, 360, 20)), "object")
+    model.crop = (*(CENTRE - (100, 100, 0)), *(CENTRE + 100))
+    path = api.camera_path(model, frames=6)
+    assert_allclose([c.forward for c in path], unit((0, 0, 1.5) - offsets(path)), atol=1e-6)
+
+
 def test_an_orbit_stays_within_the_arc_that_was_photographed():
     places = offsets(api.camera_path(model_of(ring(range(120, 241, 10))), "orbit"))
     degrees = np.degrees(np.arctan2(places @ NORTH, places @ EAST)) % 360

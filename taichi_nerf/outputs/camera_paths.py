@@ -33,7 +33,11 @@ def look_at(position: ArrayLike, target: ArrayLike, up: ArrayLike) -> np.ndarray
 
 def subject_centre(model: Model) -> np.ndarray:
     """The middle of the crop box, or else of the subject's bounds."""
-    return np.reshape(model.crop or model.settings.bounds or (), (2, 3)).mean(axis=0)
+    bounds = np.reshape(model.settings.bounds or (), (2, 3))
+    box = np.reshape(model.crop or bounds, (2, 3))
+    if model.settings.kind == "object":  # a crop may reach far beyond it, to cut only one side
+        box = box.clip(*bounds)
+    return box.mean(axis=0)
 
 
 def smooth_path(keyframes: Sequence[Camera], frames: int) -> list[Camera]:
