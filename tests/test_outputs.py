@@ -399,6 +399,7 @@ def test_mistakes_are_reported_before_any_rendering(run, tmp_path, capsys, monke
     refused("Cannot write", render, "--out old.ply/frames")
     refused("Cannot write", export, "--out old.ply/a.ply")
     refused("--alpha", render, "--out a.mp4 --alpha")
+    refused("50 or less", render, "--out a.gif --fps 60")
     refused("--frames", render, "--out a --frames 1-2")
     refused("has 120 frames", render, "--out a --frames 120:130")
     refused("--antialias", render, "--out a --antialias 0")

@@ -13,6 +13,7 @@ from taichi_nerf.errors import NerfError
 from taichi_nerf.files import replacing
 
 LONGEST_SIDE = 16384  # of H.264
+FASTEST_GIF = 50  # frames per second; browsers stretch any delay under 20 ms to 100 ms
 
 # Browsers and phones play H.264 with chroma at half the resolution, which needs even sides. They
 # guess its colours differently unless it names them, and start sooner if its index comes first.
@@ -31,6 +32,8 @@ def video(path: Path, size: Size, fps: float) -> Iterator[Callable[[np.ndarray],
     if max(size) > LONGEST_SIDE:
         raise NerfError(f"{path} cannot be {size[0]}x{size[1]}. Give a smaller --size or a folder.")
     codec, pixels, options = FORMATS[path.suffix.lower()]
+    if codec == "gif" and fps > FASTEST_GIF:
+        raise NerfError(f"{path} cannot play at --fps {fps:g}. Give {FASTEST_GIF} or less.")
     right, below = (side % 2 if pixels == "yuv420p" else 0 for side in size)
     frames = 0
 
