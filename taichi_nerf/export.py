@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def export(options: Options) -> None:
-    vertices = options.count if options.points else (options.resolution or 128) ** 2
+    vertices = options.point_count if options.points else (options.resolution or 128) ** 2
     check_file(options.out, FORMATS, options.overwrite, vertices * LEAST_BYTES_PER_VERTEX)
     # Imported late, so that --help and mistakes in the options need not wait for Taichi.
     from taichi_nerf import api

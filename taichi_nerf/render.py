@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -35,7 +35,7 @@ class Options(FilmSettings, CropOptions, SceneOptions):
     size: tuple[int, int] | None = None
     """Width and height; by default the JSON's, or else the training photos'."""
     save_cameras: Path | None = None
-    """Also write the path's cameras to this JSON."""
+    """Also write the path's cameras to this JSON. With --frames, the job with frame 0 does."""
     view_dependence: tuple[int, int] | None = None
     """Instead, draw the colour of this pixel of the first frame from every direction, as a .png."""
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
@@ -47,6 +47,12 @@ class Options(FilmSettings, CropOptions, SceneOptions):
             raise NerfError("--cameras takes the place of --path. Give only one.")
         if self.length is not None and (self.cameras or self.path == "held-out"):
             raise NerfError("--length is for a path that is made up. Use --frames A:B instead.")
+        if self.scene and self.path != "held-out":
+            raise NerfError("--scene is only for --path held-out. Add that, or leave it out.")
+        for setting in fields(FilmSettings) if self.view_dependence else ():
+            if getattr(self, setting.name) != setting.default:
+                flag = "--" + setting.name.replace("_", "-")
+                raise NerfError(f"{flag} has no effect on --view-dependence. Leave it out.")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -56,8 +62,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def render(options: Options) -> None:
     frames = _slice(options.frames)
-    if options.save_cameras:
-        check_file(options.save_cameras, [".json"], options.overwrite)
+    cameras_file = None if frames.start else options.save_cameras  # one writer among many jobs
+    if cameras_file:
+        check_file(cameras_file, [".json"], options.overwrite)
+    elif options.save_cameras:
+        say(f"Leaving {options.save_cameras} to the job that renders frame 0.")
     # Imported late, so that --help and mistakes in the options need not wait for Taichi.
     from taichi_nerf import api
     from taichi_nerf.outputs.film import choose_frames
@@ -78,8 +87,8 @@ def render(options: Options) -> None:
                 model, cameras, options.out, options, frames=frames, overwrite=options.overwrite
             )
             say(f"Saved {len(numbers)} frames in {', '.join(map(str, written))}.")
-        if options.save_cameras:
-            api.write_cameras(options.save_cameras, cameras)
+        if cameras_file:
+            api.write_cameras(cameras_file, cameras)
 
 
 def _cameras(options: Options, model: "Model") -> "list[Camera]":

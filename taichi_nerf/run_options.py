@@ -8,7 +8,6 @@ import tyro
 
 from taichi_nerf.command import say
 from taichi_nerf.devices.choice import Arch
-from taichi_nerf.errors import NerfError
 from taichi_nerf.methods.settings import Box
 from taichi_nerf.own_encoding import load_encoding
 
@@ -52,20 +51,11 @@ class CropOptions(RunOptions):
 @dataclass(frozen=True, kw_only=True)
 class SceneOptions(RunOptions):
     scene: Path | None = None
-    """The folder with the held-out views, if the scene has moved since training."""
+    """The scene's folder, if it has moved since training."""
 
     def held_out(self, model: "Model") -> "tuple[View, ...]":
-        from taichi_nerf import api
+        from taichi_nerf.outputs.reload import reload_capture
 
-        origin = model.origin
-        scene = self.scene or origin.folder
-        if scene is None or not (self.scene or scene.exists()):
-            where = f"is no longer at {scene}" if scene else "was given as arrays"
-            raise NerfError(f"The scene of {self.run} {where}. Give its folder as --scene.")
-        capture = api.load_capture(scene, origin.downscale, masks=origin.masks, axes=origin.axes)
-        if origin.folder and not origin.is_of(capture):
-            raise NerfError(
-                f"{self.run} was not trained on the cameras of {scene}. "
-                "Give its own scene as --scene."
-            )
-        return capture.held_out
+        # A model that was trained from arrays had no folder, so any may hold its views.
+        same_cameras = model.origin.folder is not None
+        return reload_capture(model.origin, self.scene, same_cameras).held_out

@@ -19,13 +19,21 @@ FLAGS = "--encoding", f"{__file__}:Ball"
 
 class Ball(api.Encoding):
     width = 4
+    zoom, crumb_radius = 1, 0.012
 
     @ti.func
-    def encode(self, point):
+    def encode(self, position):
+        point = 0.5 + self.zoom * (position - 0.5)
         radius = (point - 0.5).norm()
         shell = ti.min(RADIUS / SIDE - radius, radius - 0.15)
-        crumb = 0.012 - (point - 0.85).norm()
+        crumb = self.crumb_radius - (point - 0.85).norm()
         return ti.Vector([ti.max(shell, crumb), point.x, point.y, point.z])
+
+
+class UnboundedBall(Ball):
+    """The bounds fill only the middle half of the cube, and the crumb is as large as a cloud."""
+
+    zoom, crumb_radius = 2, 0.09
 
 
 def colour(points, directions):
@@ -42,11 +50,12 @@ def cameras(views=32, size=48):
     return tuple(api.Camera.pinhole(pose, size, size, 1.4 * size) for pose in poses)
 
 
-def build(**more):
+def build(kind="object", **more):
+    encoding = UnboundedBall if kind == "unbounded" else Ball
     settings = api.FastSettings(
-        kind="object",
+        kind=kind,
         bounds=(*(CENTRE - SIDE / 2), *(CENTRE + SIDE / 2)),
-        encoding="Ball",
+        encoding=encoding.__name__,
         density_width=0,
         colour_width=4,
         colour_layers=1,
@@ -56,7 +65,7 @@ def build(**more):
         stop_transmittance=1e-3,
         **more,
     )
-    model = api.Model(settings, Origin(cameras(), (1, 1, 1), None, 1, (48, 48)), Ball)
+    model = api.Model(settings, Origin(cameras(), (1, 1, 1), None, 1, (48, 48)), encoding)
     for field in model.scene.fields.values():
         weights = {name: np.zeros(w.shape) for name, w in field.network_weights().items()}
         weights["density_0"][[0, -1], 0] = SHARPNESS, 4

@@ -51,11 +51,20 @@ def test_an_orbit_is_level_faces_the_subject_and_loops():
     assert_allclose(steps([*path, path[0]]), 16 * np.sin(np.radians(5)), atol=1e-6)
 
 
-def test_an_orbit_faces_what_a_wide_crop_leaves_of_an_object():
-    model = model_of(ring(range(0, 360, 20)), "object")
-    model.crop = (*(CENTRE - (100, 100, 0)), *(CENTRE + 100))
-    path = api.camera_path(model, frames=6)
-    assert_allclose([c.forward for c in path], unit((0, 0, 1.5) - offsets(path)), atol=1e-6)
+@pytest.mark.parametrize(
+    ("kind", "low", "high", "height"),
+    [
+        ("object", 0, 100, 1.5),
+        ("unbounded", 0, 100, 1.5),
+        ("unbounded", 0, 8, 4),
+        ("unbounded", 4, 100, 52),
+    ],
+)
+def test_an_orbit_faces_what_a_wide_crop_leaves_of_the_subject(kind, low, high, height):
+    model = model_of(ring(range(0, 360, 20)), kind)
+    model.crop = (*(CENTRE + (-50, -100, low)), *(CENTRE + (100, 100, high)))
+    path = api.camera_path(model, "orbit", frames=6)
+    assert_allclose([c.forward for c in path], unit((0, 0, height) - offsets(path)), atol=1e-6)
 
 
 def test_an_orbit_stays_within_the_arc_that_was_photographed():
@@ -98,9 +107,11 @@ def test_a_smooth_path_passes_its_keyframes_without_corners(handed):
     assert all(camera.is_close_to(keys[0]) for camera in api.smooth_path(keys[:1] * 2, 3))
 
 
-def test_written_cameras_are_read_back_whatever_axes_the_scene_had(tmp_path):
+def test_written_cameras_are_read_back_whatever_axes_the_scene_had(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
     plain, other = ring([0, 90])
     cameras = [plain, replace(other, centre=(3, 4), radial=(0.1, 0, 0, 0.01), fisheye=True)]
-    api.write_cameras(tmp_path / "path.json", cameras)
-    again = api.load_cameras(tmp_path / "path.json", model_of(cameras, axes="opencv"))
+    api.write_cameras("~/path.json", cameras)
+    again = api.load_cameras("~/path.json", model_of(cameras, axes="opencv"))
     assert len(again) == 2 and all(map(api.Camera.is_close_to, cameras, again))

@@ -27,6 +27,7 @@ from taichi_nerf.outputs.video import video
 from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Vec3
 from taichi_nerf.tracing.onset import ONSET, median_to_onset
+from taichi_nerf.viewer.controller import Controller
 
 STEP = SIDE / STRATA
 CAMERA = known_ball.cameras()[12]
@@ -198,6 +199,24 @@ def test_the_command_makes_an_mp4_for_browsers_at_an_odd_size(model, run, tmp_pa
 
 
 @pytest.mark.once
+def test_only_the_job_with_frame_0_saves_the_cameras(model, run, tmp_path):
+    path = tmp_path / "path.json"
+    flags = "--out", tmp_path / "frames", "--length", 3, "--size", 8, 8, "--save-cameras", path
+    for frame, is_saved in ((2, False), (0, True), (1, True)):
+        call(render, run, *flags, "--frames", frame)
+        assert path.exists() == is_saved
+    assert len(api.load_cameras(path, model)) == 3
+
+
+@pytest.mark.once
+def test_the_viewers_command_to_film_a_path_names_the_encoding(model, run, capsys):
+    controller = Controller(model, (64, 64), run)
+    controller.add_keyframe()
+    controller.save_path()
+    assert " ".join(FLAGS) in capsys.readouterr().out.replace("'", "")
+
+
+@pytest.mark.once
 def test_a_gif_loops_at_its_exact_size(model, tmp_path):
     cameras = [camera.reframed(33, 21) for camera in api.camera_path(model, frames=4)]
     api.write_film(model, cameras, tmp_path / "a.gif")
@@ -326,6 +345,26 @@ def test_a_mesh_is_open_where_no_camera_saw_it(model, monkeypatch):
 
 
 @pytest.mark.once
+def test_an_unbounded_scene_gives_its_subject_with_or_without_a_crop():
+    def heights(surface):
+        return np.linalg.norm(surface.vertices - CENTRE, axis=1) - RADIUS
+
+    few = replace(SMALL, views=10)
+    with known_ball.build("unbounded") as model:
+        found = api.extract_surface(model, few)
+        model.crop = (*(CENTRE - 1e4), *(CENTRE + 1e4))
+        cropped = api.extract_surface(model, few)
+        whole = api.extract_surface(model, replace(few, smallest_piece=0.003))
+    for mesh in (found, cropped):
+        assert np.abs(heights(mesh)).mean() < 2 * STEP and heights(mesh).max() < 10
+        assert_allclose(np.ptp(mesh.vertices, axis=0)[:2], 2 * RADIUS, atol=10)
+    wanted = known_ball.colour(found.vertices, unit(CENTRE - found.vertices))
+    assert np.abs(found.colours - wanted).mean() < 0.04
+    assert cropped.box == pytest.approx(model.settings.bounds)
+    assert heights(whole).max() > 40  # the cloud
+
+
+@pytest.mark.once
 def test_a_density_threshold_is_in_the_inputs_units_or_else_found(model):
     offset = 5  # outside the ball
     faint = np.exp(4 - SHARPNESS * offset / SIDE) / SIDE
@@ -394,6 +433,10 @@ def test_mistakes_are_reported_before_any_rendering(run, tmp_path, capsys, monke
     refused("Give an .mp4", render, "--out a.avi")
     refused("End it in .ply", export, "--out a.stl")
     refused("End it in .png", render, "--out a --view-dependence 3 3")
+    for flag in ("--depth", "--background 0 0 0", "--antialias 2"):
+        refused("no effect", render, f"--out a.png --view-dependence 3 3 {flag}")
+    refused("only for --path held-out", render, "--out a --scene .")
+    refused("is for --points", export, "--out a.ply --count 1000000")
     refused("already exists", render, "--out old.mp4")
     refused("already exists", export, "--out old.ply")
     refused("Cannot write", render, "--out old.ply/frames")

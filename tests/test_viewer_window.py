@@ -5,6 +5,7 @@ import shutil
 import signal
 import time
 from functools import partial
+from unittest.mock import MagicMock, Mock
 
 import block
 import numpy as np
@@ -14,16 +15,12 @@ from PIL import Image
 from small_scenes import SMALL_FLAGS, write_scene
 
 from taichi_nerf import api, view
-from taichi_nerf.outputs.crop import read_crop
+from taichi_nerf.outputs.crop import read_crop, write_crop
 from taichi_nerf.training.checkpoint import read_checkpoint
 from taichi_nerf.training.run_folder import RunFolder
+from taichi_nerf.viewer import live, windows
 
-pytestmark = [
-    pytest.mark.once,
-    pytest.mark.skipif(
-        not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool"
-    ),
-]
+pytestmark = pytest.mark.once
 
 PANEL = 250  # pixels
 MIDDLE = (450, 330)
@@ -31,6 +28,8 @@ MIDDLE = (450, 330)
 
 @pytest.fixture(scope="module")
 def display():
+    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
+        pytest.skip("needs Xvfb and xdotool")
     with virtual_display() as name:
         yield name
 
@@ -160,6 +159,37 @@ def test_without_a_display_the_command_names_render(run, monkeypatch, capsys):
         view.main([str(run)])
     message = capsys.readouterr().err
     assert "no display" in message and f"taichi_nerf.render {run}" in message
+
+
+def test_the_command_checks_the_scene_and_compares_with_it(run, ball_folder, monkeypatch, capsys):
+    moved = shutil.copytree(read_checkpoint(RunFolder(run).checkpoint).origin.folder, run / "moved")
+    monkeypatch.setattr(view, "find_window", Mock())
+    monkeypatch.setattr("taichi_nerf.viewer.session.Session", session := Mock())
+    view.main([str(run), "--scene", str(moved)])
+    assert session.call_args.args[0].capture.folder == moved.resolve()
+    with pytest.raises(SystemExit, match="2"):
+        view.main([str(run), "--scene", str(ball_folder)])
+    assert "not trained on the cameras" in capsys.readouterr().err
+
+
+def test_a_minimised_window_keeps_its_last_size(monkeypatch):
+    window = MagicMock()
+    window.get_window_shape.side_effect = (300, 200), (0, 0)
+    window.get_cursor_pos.return_value = 0.5, 0.5
+    monkeypatch.setattr(windows.ti.ui, "Window", Mock(return_value=window))
+    monkeypatch.setattr(windows, "Panel", Mock())
+    ggui = windows.GguiWindow("title", Mock(size=(64, 64)))
+    assert [ggui.read(0).size for _ in range(2)] == [(300, 200)] * 2
+    ggui.close()
+
+
+@pytest.mark.parametrize(("steps", "crop"), [(0, None), (50, (0, 0, 0, 1, 1, 1))])
+def test_a_watched_run_has_the_folders_crop_only_if_it_resumes(tmp_path, monkeypatch, steps, crop):
+    write_crop(tmp_path, (0, 0, 0, 1, 1, 1))
+    model = Mock(steps=steps, crop=None)
+    monkeypatch.setattr(api.Trainer, "__init__", lambda self: setattr(self, "model", model))
+    monkeypatch.setattr(live, "find_window", Mock())
+    assert live.WatchedTrainer(RunFolder(tmp_path)).model.crop == crop
 
 
 def test_training_is_watched_paused_saved_and_outlives_its_window(display, ball_folder, home):

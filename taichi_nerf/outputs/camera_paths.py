@@ -1,5 +1,6 @@
 """Cameras for a film, in the input's own frame."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from taichi_nerf.capture.transforms import read_cameras
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import read_json, write_json
 from taichi_nerf.methods.model import Model
+from taichi_nerf.outputs.crop import box_of_interest
 
 
 def look_at(position: ArrayLike, target: ArrayLike, up: ArrayLike) -> np.ndarray:
@@ -33,11 +35,7 @@ def look_at(position: ArrayLike, target: ArrayLike, up: ArrayLike) -> np.ndarray
 
 def subject_centre(model: Model) -> np.ndarray:
     """The middle of the crop box, or else of the subject's bounds."""
-    bounds = np.reshape(model.settings.bounds or (), (2, 3))
-    box = np.reshape(model.crop or bounds, (2, 3))
-    if model.settings.kind == "object":  # a crop may reach far beyond it, to cut only one side
-        box = box.clip(*bounds)
-    return box.mean(axis=0)
+    return box_of_interest(model).mean(axis=0)
 
 
 def smooth_path(keyframes: Sequence[Camera], frames: int) -> list[Camera]:
@@ -76,7 +74,7 @@ def smooth_path(keyframes: Sequence[Camera], frames: int) -> list[Camera]:
 
 def load_cameras(path: str | Path, model: Model) -> list[Camera]:
     """The cameras of a transforms JSON. What it leaves out is as in the model's own scene."""
-    path, origin = Path(path), model.origin
+    path, origin = Path(os.path.expanduser(path)), model.origin
     if (axes := read_json(path).get("axes", origin.axes)) not in get_args(Axes):
         raise NerfError(f"{path}: 'axes' is {axes!r}; it must be one of {get_args(Axes)}.")
     return read_cameras(path, origin.cameras[0], origin.full_size, axes)
@@ -84,7 +82,8 @@ def load_cameras(path: str | Path, model: Model) -> list[Camera]:
 
 def write_cameras(path: str | Path, cameras: Sequence[Camera]) -> None:
     """Save cameras as a transforms JSON, for `render --cameras`."""
-    write_json(Path(path), {"axes": "opengl", "frames": list(map(_as_frame, cameras))})
+    document = {"axes": "opengl", "frames": list(map(_as_frame, cameras))}
+    write_json(Path(os.path.expanduser(path)), document)
 
 
 def _as_frame(camera: Camera) -> dict[str, Any]:

@@ -4,16 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import taichi as ti
 
 from taichi_nerf.capture.camera import Camera
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import replacing
 from taichi_nerf.methods.model import Model
 from taichi_nerf.outputs.destination import check_file
-from taichi_nerf.rays.lens import pack_cameras
-from taichi_nerf.runtime.types import Vec3
-from taichi_nerf.tracing.frame import camera_rays
+from taichi_nerf.outputs.pixel_ray import pixel_ray
 
 FORMATS = (".png", ".pdf", ".svg")
 SIDE = 128  # of a disc, in pixels
@@ -74,9 +71,7 @@ def view_dependence(model: Model, camera: Camera, pixel: tuple[int, int]) -> Vie
     frame = model.render(camera, depth="median")
     if not frame.depth[y, x]:
         raise NerfError(f"Pixel ({x}, {y}) shows no surface. Choose one on the subject.")
-    origin, direction = ti.ndarray(Vec3, 1), ti.ndarray(Vec3, 1)
-    camera_rays(pack_cameras([camera], model.scene.space), y * width + x, origin, direction)
-    ray = direction.to_numpy()[0].astype(float)
+    ray = pixel_ray(model, camera, x, y)
     point = camera.position + frame.depth[y, x] * ray
 
     back = -ray / np.linalg.norm(ray)

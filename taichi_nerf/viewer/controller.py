@@ -1,5 +1,6 @@
 """All that the viewer's user can set and do. It needs no window: `update` takes any `Input`."""
 
+import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -11,13 +12,13 @@ from typing import Literal, NamedTuple, TypeVar, get_args
 import numpy as np
 
 from taichi_nerf.capture.camera import Camera, Size
-from taichi_nerf.capture.folder import load_capture
 from taichi_nerf.capture.record import Capture
 from taichi_nerf.command import command_line, say
 from taichi_nerf.errors import NerfError
 from taichi_nerf.methods.model import Model
 from taichi_nerf.outputs.camera_paths import subject_centre
 from taichi_nerf.outputs.crop import write_crop
+from taichi_nerf.outputs.reload import reload_capture
 from taichi_nerf.viewer.frames import Look
 from taichi_nerf.viewer.keyframes import Keyframes
 from taichi_nerf.viewer.navigation import Input, Navigator, Pixel
@@ -161,7 +162,7 @@ class Controller:
         self.go_to_input(int(np.linalg.norm(offsets, axis=1).argmin()))
 
     def compare(self) -> None:
-        self.capture = self.capture or self._reload_capture()
+        self.capture = self.capture or reload_capture(self.model.origin)
         if self.input_camera is None:
             self.comparison = "render"
         self.step_input(0)
@@ -208,8 +209,9 @@ class Controller:
         self.keyframes.save(path)
         self.tell(f"Saved {path}.", lasting=True)
         if self.run:
-            film = path.with_suffix(".mp4")
-            say(f"To film it: {command_line('render', self.run, '--cameras', path, '--out', film)}")
+            flags = "--cameras", path, "--out", path.with_suffix(".mp4")
+            film = command_line("render", self.run, *flags, *_encoding_flag(self.model))
+            say(f"To film it: {film}")
 
     # The rest
 
@@ -251,17 +253,15 @@ class Controller:
             self._saved_crop = self.model.crop  # first, so that a failure is reported only once
             write_crop(self.run, self.model.crop)
 
-    def _reload_capture(self) -> Capture:
-        options = self.model.origin.options()
-        if (scene := options.pop("scene")) is None:
-            raise NerfError("This model was trained from arrays. Give its `capture` to `view`.")
-        try:
-            capture = load_capture(scene, **options)
-        except NerfError as error:
-            raise NerfError(f"The photos cannot be shown. {error}") from None
-        if not self.model.origin.is_of(capture):
-            raise NerfError(f"The photos cannot be shown: {scene} has changed since the training.")
-        return capture
+
+def _encoding_flag(model: Model) -> tuple[str, ...]:
+    """What a command needs in order to open a model whose encoding is the user's own."""
+    own = type(model.scene.field.encoding)
+    if own.__name__ != model.settings.encoding:
+        return ()
+    # A notebook has no file, and naming a script would run all of it again.
+    file = "FILE.py" if own.__module__ == "__main__" else inspect.getfile(own)
+    return "--encoding", f"{file}:{own.__name__}"
 
 
 def _following(current: Item, choices: tuple[Item, ...]) -> Item:

@@ -32,9 +32,10 @@ class WatchedTrainer(Trainer):
 
     def __init__(self, run: RunFolder, *task: Any, size: Size = DEFAULT_SIZE) -> None:
         """`task` is a `Trainer`'s arguments."""
-        trial, crop = find_window(), read_crop(run.path)
+        trial = find_window()
         super().__init__(*task)
-        self.model.crop = crop
+        if self.model.steps:  # else any crop.json is that of a run which this one replaces
+            self.model.crop = read_crop(run.path)
         self._unopened = trial.result()
         if self._unopened is None:
             say(f"{NO_DISPLAY} Training goes on without one; `render` makes pictures of a run.")

@@ -4,13 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import taichi as ti
 
 from taichi_nerf.capture.camera import Camera
 from taichi_nerf.methods.model import Model
-from taichi_nerf.rays.lens import pack_cameras
-from taichi_nerf.runtime.types import Vec3
-from taichi_nerf.tracing.frame import camera_rays
+from taichi_nerf.outputs.pixel_ray import pixel_ray
 from taichi_nerf.viewer.navigation import Pixel
 
 
@@ -53,10 +50,7 @@ class Probe:
 
 def probe_pixel(model: Model, camera: Camera, pixel: Pixel) -> Probe:
     x, y = np.clip(pixel, 0, np.subtract(camera.size, 1)).astype(int).tolist()
-    origins, directions = ti.ndarray(Vec3, 1), ti.ndarray(Vec3, 1)
-    packed = pack_cameras([camera], model.scene.space)
-    camera_rays(packed, y * camera.size[0] + x, origins, directions)
-    direction = directions.to_numpy()[0].astype(float)
+    direction = pixel_ray(model, camera, x, y)
     direction /= np.linalg.norm(direction)
 
     ray = model.render_rays(camera.position, direction, samples=True)

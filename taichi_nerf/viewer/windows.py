@@ -32,7 +32,7 @@ class GguiWindow:
             title, controller.size, fps_limit=MOST_FRAMES_PER_SECOND, pos=(40, 40)
         )
         self._panel = Panel(self._window.get_gui(), controller.size, controller)
-        self._scratch = TemporaryDirectory()
+        self._size, self._scratch = controller.size, TemporaryDirectory()
 
     @property
     def is_open(self) -> bool:
@@ -47,9 +47,12 @@ class GguiWindow:
         pressed = tuple(event.key for event in window.get_events(ti.ui.PRESS))
         window.get_events(ti.ui.RELEASE)  # or they would pile up
         (width, height), (x, y) = window.get_window_shape(), window.get_cursor_pos()
+        if not (width and height):  # minimised
+            return Input(self._size, seconds)
+        self._size = width, height
         held = set(filter(window.is_pressed, HOLDABLE))
         cursor = round(x * width), round((1 - y) * height)
-        given = Input((width, height), seconds, cursor, held, pressed)
+        given = Input(self._size, seconds, cursor, held, pressed)
         return replace(given, on_panel=self._panel.has_mouse(given))
 
     def show(self, screen: np.ndarray, status: Sequence[str]) -> None:

@@ -24,9 +24,11 @@ def extract_surface(model: Model, settings: SurfaceSettings | None = None) -> Su
     """A mesh or points of what is within `model.crop`, or else of the subject."""
     settings = settings or SurfaceSettings()
     extraction = _Extraction(model, settings)
-    mesh = extraction.mesh(settings.closed)
+    if (share := settings.smallest_piece) is None:
+        share = CLOUD if model.settings.kind == "unbounded" else CRUMB
+    mesh = pieces.without_crumbs(extraction.mesh(settings.closed), share)
     if settings.points:
-        return extraction.surface(*_scatter(mesh, int(settings.count)), faces=None)
+        return extraction.surface(*_scatter(mesh, settings.point_count), faces=None)
     return extraction.surface(*mesh)
 
 
@@ -63,8 +65,7 @@ class _Extraction:
         mesh = pieces.keep_vertices(mesh, wanted)
         if not len(mesh.faces):
             raise self._nothing_found()
-        seeking_subject = self.model.settings.kind == "unbounded" and self.model.crop is None
-        return pieces.without_crumbs(mesh, CLOUD if seeking_subject else CRUMB)
+        return mesh
 
     def surface(self, points: np.ndarray, normals: np.ndarray, faces: np.ndarray | None) -> Surface:
         colours = [

@@ -4,6 +4,7 @@ import numpy as np
 
 from taichi_nerf.errors import NerfError
 from taichi_nerf.methods.model import Model
+from taichi_nerf.outputs.crop import box_of_interest
 from taichi_nerf.outputs.geometry.fusion import Fusion
 from taichi_nerf.outputs.geometry.surface import describe_box
 from taichi_nerf.outputs.geometry.survey import Survey, survey
@@ -18,9 +19,7 @@ def export_box(model: Model) -> np.ndarray:
     bounds = space.from_input(np.reshape(model.settings.bounds or (), (2, 3)))
     if model.crop is None:
         return bounds if model.settings.kind == "object" else _subject(model, bounds)
-    box = space.from_input(np.reshape(model.crop, (2, 3)))
-    if model.settings.kind == "object":  # spend no cells where nothing can be
-        box = box.clip(*bounds)
+    box = space.from_input(box_of_interest(model))
     if not (box[0] < box[1]).all():
         raise NerfError(
             "The crop box lies outside the scene's bounds, "
