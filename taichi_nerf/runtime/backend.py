@@ -11,6 +11,9 @@ import taichi as ti
 
 from taichi_nerf.errors import NerfError
 
+# Taichi 1.7.4 frees an ndarray of scalars when it is dropped, but forgets to for one of vectors.
+ti.VectorNdarray.__del__ = ti.ScalarNdarray.__del__
+
 
 @dataclass(frozen=True)
 class Backend:

@@ -38,6 +38,7 @@ def surface_normals(
         tracer.query(probes, directions, densities, colours)
         _push_away(warp, probes, densities, radius * offset, normals)
     _finish(directions, distances, normals)
+    ti.sync()  # on Vulkan, an array that is dropped while still in use is never freed
     return normals
 
 

@@ -32,9 +32,6 @@ PASSES = 8  # of full size: the rays to a pixel in a finished picture
 OFFSETS = (0.5 + np.arange(PASSES)[:, None] * (0.7548777, 0.5698403)) % 1 - 0.5
 PALETTES = {"depth": "viridis", "samples": "inferno"}
 
-# Taichi 1.7.4 frees an ndarray of scalars when it is dropped, but forgets to for one of vectors.
-ti.VectorNdarray.__del__ = ti.ScalarNdarray.__del__
-
 
 @dataclass(frozen=True)
 class Look:
