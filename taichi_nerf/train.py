@@ -51,7 +51,8 @@ def train(options: Options) -> None:
     with ExitStack() as cleanup:
         resuming = cleanup.enter_context(run.claimed(options.resume, options.overwrite))
         resume = read_checkpoint(run.checkpoint) if resuming else None
-        budget = choose_budget(Budget.given(options.seconds, options.steps), capture, resume)
+        given = Budget.given(options.seconds, options.steps)
+        budget = choose_budget(given, capture, options.settings, resume)
         say(f"Training for {budget} on {arch}, by {options.settings}, from {capture}.")
         for note in capture.notes:
             say(note)

@@ -30,9 +30,18 @@ STORED_OPTIONS = {
     "seconds",
     "steps",
 }
-# What a run derives from its photos' size, and what from their content too.
-SIZED = {"finest", "strata"}
-FRAMED = SIZED | {"kind", "bounds", "fog", "distortion", "downscale", "masks", "axes"}
+# What a run has derived, and must derive again if one of these options changes.
+SIZED = {"finest", "strata", "table_bits"}
+FRAMED = SIZED | {"kind", "bounds", "fog", "distortion", "reach"}
+FOLLOWS_FROM = {
+    "scene": FRAMED | {"downscale", "masks", "axes"},
+    "masks": FRAMED,
+    "axes": FRAMED,
+    "kind": FRAMED,
+    "bounds": SIZED,
+    "downscale": SIZED,
+    "sampler": {"stop_transmittance"},
+}
 
 
 @dataclass(frozen=True)
@@ -112,20 +121,26 @@ def read_options(arguments: Sequence[str] | None) -> Options:
 
 
 def _recipe(given: Options, values: Values) -> type[Settings]:
-    method = given.method or ("classic" if given.preset else values.get("method", "fast"))
-    preset = given.preset or (values.get("preset") if method == values.get("method") else None)
+    stored = values.get("method", "classic" if values.get("preset") else "fast")
+    method = given.method or ("classic" if given.preset else stored)
+    preset = given.preset or (values.get("preset") if method == stored else None)
     if method == "classic" and preset is None:
         preset = "small" if use_device(given.arch) == "cpu" else "paper"
     return recipe(method, preset)
 
 
 def _still_valid(values: Values, given: Options) -> Values:
-    """A run's file, without what was derived from other photos than those now wanted."""
-    stale: set[str] = set()
-    if "scene" in values and given.scene and given.scene.resolve() != values["scene"].resolve():
-        stale = FRAMED
-    elif "scene" in values and given.downscale not in (None, values.get("downscale")):
-        stale = SIZED
+    """A run's file, without what was derived from something that a flag now changes."""
+    if "scene" not in values:  # not a run's file, but the user's own
+        return values
+    flags, unset = vars(given) | vars(given.settings), vars(Options()) | vars(Settings())
+    flags["scene"] = given.scene and given.scene.resolve()
+    before = values | {
+        "scene": values["scene"].resolve(),
+        "bounds": tuple(values.get("bounds", ())),
+    }
+    changed = [name for name in FOLLOWS_FROM if flags[name] not in (unset[name], before.get(name))]
+    stale = set().union(*(FOLLOWS_FROM[name] for name in changed))
     return {name: value for name, value in values.items() if name not in stale}
 
 

@@ -118,6 +118,11 @@ def in_a_room(cameras, balls):
     return api.capture_from_arrays(images, cameras)
 
 
+def with_points(capture):
+    """With sparse points on a unit ball."""
+    return replace(capture, points=unit(np.random.default_rng(0).normal(size=(500, 3))))
+
+
 def side_by_side(views=25, size=48):
     """Cameras in a plane, that all look along +x from x = -4."""
     places = np.random.default_rng(0).uniform(-0.8, 0.8, (views, 3)) * (0, 1, 1) - (4, 0, 0)

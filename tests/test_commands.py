@@ -103,6 +103,31 @@ def test_config_does_not_carry_derived_settings_to_another_scene(trained):
     )
 
 
+def test_config_derives_again_what_a_flag_outdates(trained, tmp_path):
+    def settings(*flags):
+        return train.read_options(["--config", str(trained / "settings.json"), *flags]).settings
+
+    assert settings("--sampler", "hierarchical").stop_transmittance is None
+    assert settings("--kind", "unbounded").bounds is None is not settings("--kind", "object").bounds
+    (tmp_path / "mine.json").write_text('{"preset": "paper", "rays": 64}')
+    chosen = train.read_options(["--config", str(tmp_path / "mine.json")]).settings
+    assert chosen == api.PaperSettings(rays=64)
+
+
+def test_classic_trains_resumes_and_renders_through_the_commands(ball_folder, tmp_path, capsys):
+    tiny = "--trunk-layers", 1, "--colour-width", 64, "--rays", 128, "--octaves", 4
+    call(train, ball_folder, "--method", "classic", "--out", tmp_path, "--steps", 100, *tiny)
+    assert "classic method (small preset)" in capsys.readouterr().out
+    before = read(tmp_path / "metrics.json")["psnr"]
+    call(train, "--resume", "--out", tmp_path, "--steps", 400)
+    assert read(tmp_path / "metrics.json")["psnr"] > max(before, 25)
+    with pytest.raises(SystemExit):
+        call(train, "--resume", "--out", tmp_path, "--method", "fast")
+    assert "was trained by the classic method" in capsys.readouterr().err
+    call(render, tmp_path, "--path", "held-out", "--out", tmp_path / "frames", "--depth")
+    assert np.load(tmp_path / "frames/0000_depth.npy")[24, 24] == pytest.approx(3, abs=0.3)
+
+
 def test_resume_extends_a_finished_run(run, trained):
     call(train, "--resume", "--out", run, "--steps", 400, "--scored-views", 2)
     before, after = read(trained / "metrics.json"), read(run / "metrics.json")

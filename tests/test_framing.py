@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 import reference
 from scipy.spatial.transform import Rotation
-from small_scenes import SMALL, ball, hit_balls, in_a_room, looking_at, orbit, side_by_side
+from small_scenes import (
+    SMALL,
+    ball,
+    hit_balls,
+    in_a_room,
+    looking_at,
+    orbit,
+    side_by_side,
+    with_points,
+)
 
 from taichi_nerf import api
 from taichi_nerf.capture.framing import frame, frustum
@@ -32,11 +41,29 @@ def walk():
     return in_a_room([api.Camera.pinhole(pose, 32, 32, 32) for pose in poses], [])
 
 
+def loop():
+    ring = [8 * np.array([np.cos(a), np.sin(a), 0]) for a in np.linspace(0, 6, 30)]
+    poses = [looking_at(1.05 * p + np.cross((0, 0, 1), p), p) for p in ring]
+    return in_a_room([api.Camera.pinhole(pose, 32, 32, 32) for pose in poses], [])
+
+
+def bordered(alpha):
+    def paint_border(rgba):
+        framed = np.full_like(rgba, (0, 0, 0, alpha))
+        framed[1:-1, 1:-1] = rgba[1:-1, 1:-1]
+        return framed
+
+    return changed(in_a_room(orbit(32, 64), BALL), image=paint_border)
+
+
 SCENES = {
     "alpha": (ball, "object"),
     "white backdrop": (lambda: changed(ball(), image=on_white), "object"),
     "room": (lambda: in_a_room(orbit(32, 32), BALL), "unbounded"),
-    "parallel axes": (lambda: in_a_room(side_by_side(), BALL), "forward"),
+    "parallel axes, no depths": (lambda: in_a_room(side_by_side(), BALL), "unbounded"),
+    "black border": (lambda: bordered(255), "unbounded"),
+    "clear border": (lambda: bordered(0), "unbounded"),
+    "a loop, looking ahead": (loop, "unbounded"),
     "walk": (walk, "unbounded"),
 }
 
@@ -112,7 +139,7 @@ def test_sparse_points_tell_cameras_that_look_outwards_from_wrong_axes():
     ids=["unbounded", "forward", "forward, hierarchical"],
 )
 def test_a_subject_and_its_far_background_are_learned_and_saved(cameras, sampler, kind, tmp_path):
-    capture = in_a_room(cameras, BALL)
+    capture = with_points(in_a_room(cameras, BALL))
     settings = replace(SMALL, sampler=sampler, rays=256)
     with api.train(capture, settings, steps=500, out=tmp_path) as model:
         assert model.settings.kind == kind

@@ -65,6 +65,17 @@ def test_fields_too_large_for_one_vulkan_launch_are_copied_and_cleared(storage):
     assert not download(field).any()
 
 
+def test_a_dropped_array_of_vectors_is_freed():
+    program = ti.lang.impl.get_runtime().prog
+    ti.sync()
+    before = program._get_num_ndarrays()
+    vectors = ti.ndarray(ti.math.vec3, 10)
+    assert program._get_num_ndarrays() == before + 1
+    ti.sync()
+    del vectors
+    assert program._get_num_ndarrays() == before
+
+
 def test_the_back_end_cannot_change_under_living_models(arch):
     with pytest.raises(NerfError, match="new Python process"):
         backend.start("vulkan" if arch == "cpu" else "cpu")

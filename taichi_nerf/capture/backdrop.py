@@ -7,13 +7,7 @@ import numpy as np
 
 FLAT_TOLERANCE = 4  # levels of 255: room for JPEG's noise
 FLAT_SHARE = 0.8  # of a typical photo's edge; a burnt-out sky fills less
-
-
-class Edge(NamedTuple):
-    """What one photo tells of its backdrop."""
-
-    transparent: bool  # anywhere
-    pixels: np.ndarray  # RGB from around its edge
+LEAST_AREA = 0.1  # of the photos; less is a border, or the corners that undistortion leaves
 
 
 class Backdrop(NamedTuple):
@@ -26,16 +20,21 @@ class Backdrop(NamedTuple):
         return self.transparent or self.flat
 
 
-def edge_of(rgba: np.ndarray) -> Edge:
-    ring = np.concatenate([rgba[0], rgba[-1], rgba[:, 0], rgba[:, -1]])
-    return Edge(bool(rgba[..., 3].min() < 250), ring[:: 1 + len(ring) // 256, :3].copy())
+def thumbnail(rgba: np.ndarray, side: int = 48) -> np.ndarray:
+    """A square grid of the photo's pixels, its edges included."""
+    rows, columns = (np.linspace(0, size - 1, side).astype(int) for size in rgba.shape[:2])
+    return rgba[rows[:, None], columns]
 
 
-def find_backdrop(edges: Sequence[Edge]) -> Backdrop:
-    transparent = sum(edge.transparent for edge in edges)
-    if 2 * transparent >= len(edges):
+def find_backdrop(thumbnails: Sequence[np.ndarray], fisheye: bool = False) -> Backdrop:
+    """The black around a `fisheye`'s circle is no backdrop."""
+    pixels = np.array(thumbnails)
+    clear = (pixels[..., 3] < 250).mean(axis=(1, 2))
+    if np.mean(clear > 0) >= 0.5 and clear.mean() >= LEAST_AREA:
         return Backdrop(transparent=True, flat=False, colour=np.ones(3))
-    colour = np.median(np.concatenate([edge.pixels for edge in edges]), axis=0)
-    shares = [np.mean(np.abs(e.pixels - colour).max(axis=1) <= FLAT_TOLERANCE) for e in edges]
-    flat = bool(np.median(shares) >= FLAT_SHARE)
-    return Backdrop(False, flat, np.ones(3) if transparent and not flat else colour / 255)
+    edge = np.ones(pixels.shape[1:3], bool)
+    edge[1:-1, 1:-1] = False
+    colour = np.median(pixels[:, edge, :3], axis=(0, 1)).round().astype(np.int16)
+    plain = np.abs(pixels[..., :3] - colour).max(axis=-1) <= FLAT_TOLERANCE
+    flat = np.median(plain[:, edge].mean(axis=1)) >= FLAT_SHARE and plain.mean() >= 2 * LEAST_AREA
+    return Backdrop(False, bool(flat and not fisheye), colour / 255)

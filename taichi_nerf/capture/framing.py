@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 from scipy.spatial import KDTree
 
-from taichi_nerf.capture.backdrop import Backdrop, edge_of, find_backdrop
+from taichi_nerf.capture.backdrop import Backdrop, find_backdrop, thumbnail
 from taichi_nerf.capture.camera import Camera
 from taichi_nerf.capture.record import Capture, spread
 from taichi_nerf.errors import NerfError
@@ -49,10 +49,12 @@ class Framing:
 def frame(capture: Capture, backdrop: Backdrop | None = None, kind: Kind | None = None) -> Framing:
     """Frame the scene, as the given `kind` or else as the one that the photos and poses suggest."""
     cameras = [view.camera for view in capture.train]
-    backdrop = backdrop or find_backdrop([edge_of(v.read()) for v in spread(capture.train, 8)])
+    if backdrop is None:
+        thumbnails = [thumbnail(view.read()) for view in spread(capture.train, 8)]
+        backdrop = find_backdrop(thumbnails, cameras[0].fisheye)
     positions, axes = _positions_and_axes(cameras)
     focus, converge = _focus(positions, axes)
-    if kind is None and _face_away(capture, focus):
+    if kind is None and _face_away(capture):
         raise NerfError(
             f"The cameras face away from the scene. {CHECK_POSES} "
             "If they really look outwards, give --kind unbounded."
@@ -66,14 +68,16 @@ def frame(capture: Capture, backdrop: Backdrop | None = None, kind: Kind | None 
     nearest = 0.2 * distances if depths is None else 0.75 * depths[:, 0]
 
     if kind is None:
-        side_by_side = _side_by_side(cameras, np.min(nearest))
+        # A frustum's near plane would cut the scene if its depth were only a guess.
+        side_by_side = (converge or depths is not None) and _side_by_side(cameras, nearest.min())
         kind = "object" if backdrop.has_silhouettes else "forward" if side_by_side else "unbounded"
     radius = np.quantile(distances, 0.75)
     if kind != "object" and (converge or kind == "forward"):
         radius = SUBJECT_SHARE * np.median(distances)
     elif kind == "unbounded":  # no one subject: all that the cameras pass is of interest
         radius = np.quantile(distances, 0.9)
-        nearest = nearest if depths is not None else np.minimum(nearest, 0.05 * radius)
+        if depths is None:  # photos overlap, so little is nearer than the next camera
+            nearest = np.minimum(nearest, KDTree(positions).query(positions, [2])[0][:, 0] / 2)
     clearance = 0.8 * nearest
     if (points := capture.some_points(MOST_POINTS)) is not None:  # a wall may be just out of view
         clearance = np.minimum(clearance, 0.8 * KDTree(points).query(positions, [10])[0][:, 0])
@@ -149,7 +153,7 @@ def _focus(positions: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, bool]:
     return focus, bool(turning and looking.mean() > 0.7)
 
 
-def _face_away(capture: Capture, focus: np.ndarray) -> bool:
+def _face_away(capture: Capture) -> bool:
     """Whether the poses look like those of cameras whose y and z axes were not converted."""
     positions, axes = _positions_and_axes([view.camera for view in spread(capture.train, 200)])
     if (points := capture.some_points(MOST_POINTS)) is not None:
@@ -158,8 +162,7 @@ def _face_away(capture: Capture, focus: np.ndarray) -> bool:
             1e-30
         )
         return bool(np.sum(cosines < -0.8) > 4 * np.sum(cosines > 0.8))
-    behind = np.sum((focus - positions) * axes, axis=1) < 0
-    return bool(behind.mean() > 0.8 and np.linalg.norm(axes.mean(axis=0)) < 0.9)
+    return bool(_focus(positions, -axes)[1] and np.linalg.norm(axes.mean(axis=0)) < 0.9)
 
 
 def _depth_ranges(capture: Capture) -> np.ndarray | None:

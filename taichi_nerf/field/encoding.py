@@ -27,9 +27,10 @@ class Encoding:
         self.parameters: dict[str, ti.Field] = {}
         for name, shape in self.trainable.items():
             self._check_declaration(name, shape)
-        with storage.tree() as tree:
-            for name, shape in self.trainable.items():
+        for name, shape in self.trainable.items():
+            with storage.tree() as tree:  # a tree each: Vulkan promises only 128 MiB to a buffer
                 self.parameters[name] = tree.field(ti.f32, *shape, grad=True)
+        with storage.tree() as tree:
             self._response = tree.field(ti.f32, grad=True)
         vars(self).update(self.parameters)
 

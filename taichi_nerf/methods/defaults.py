@@ -29,6 +29,8 @@ def resolve(
 ) -> Settings:
     """Fill in every setting that was left as None."""
     bounds = settings.bounds or tuple(_bounds(settings, photos, framing).flat)
+    if not np.allclose(bounds, framing.box.flat, atol=1e-3 * framing.radius, rtol=0):
+        settings = replace(settings, reach=0)  # it is a share of the cameras' own box
     detail = _pixels_across(photos, framing, SceneSpace.around(bounds), frustum)
     # Small photos leave time to place surfaces more finely than a pixel, which sharpens edges.
     detail = max(detail, min(1.8 * detail, 400))

@@ -152,7 +152,8 @@ def _sampling(settings: Settings, fine: RadianceField) -> Sampling:
     widths = [width for network in fine.networks().values() for width in network.widths]
     room = GPU_ACTIVATIONS if backend.current().is_gpu else CPU_ACTIVATIONS
     samples = min(room // sum(widths), WIDEST_BUFFER // max(widths))
-    parts = math.ceil(settings.rays * (settings.coarse_samples + settings.fine_samples) / samples)
+    excess = settings.rays * (settings.coarse_samples + settings.fine_samples) / samples
+    parts = 2 ** max(0, math.ceil(math.log2(excess)))
     return Sampling(
         rays=math.ceil(settings.rays / parts),
         coarse=settings.coarse_samples,

@@ -16,7 +16,7 @@ import numpy as np
 import taichi as ti
 from scipy import ndimage
 
-from taichi_nerf.capture.backdrop import FLAT_TOLERANCE, Edge, edge_of, find_backdrop
+from taichi_nerf.capture.backdrop import FLAT_TOLERANCE, find_backdrop, thumbnail
 from taichi_nerf.capture.record import View
 from taichi_nerf.errors import NerfError
 from taichi_nerf.rays.lens import pack_cameras, unpack_camera
@@ -54,11 +54,11 @@ class Photos:
         self.covered = ti.ndarray(ti.i32, self.tiles)  # 1 where a tile is not all backdrop
 
         self.chunks: list[Chunk] = []
-        self._edges: list[Edge] = []
+        self._thumbnails: list[np.ndarray] = []
         starts = [self._upload(first, last) for first, last in _chunk_ranges(sizes.prod(axis=1))]
         # For each photo: its width, its height, and where in its chunk it starts.
         self.layout = to_device(np.column_stack([sizes, np.concatenate(starts)]).astype(np.int32))
-        self.backdrop = find_backdrop(self._edges)
+        self.backdrop = find_backdrop(self._thumbnails, views[0].camera.fisheye)
         self._find_silhouettes()
 
     def _find_silhouettes(self) -> None:
@@ -90,17 +90,17 @@ class Photos:
         starts = np.concatenate([[0], ends[:-1]])
         pixels = np.empty((ends[-1], 4), np.uint8)
 
-        def decode(view: View, start: int, end: int) -> Edge:
+        def decode(view: View, start: int, end: int) -> np.ndarray:
             rgba = view.read()
             pixels[start:end] = rgba.reshape(-1, 4)
             alpha = pixels[start:end, 3]
             alpha[alpha == IGNORED] += 1
             if (ignored := view.ignored()) is not None:
                 alpha[ignored.ravel()] = IGNORED
-            return edge_of(rgba)
+            return thumbnail(rgba)
 
         with ThreadPoolExecutor(backend.current().threads) as pool:
-            self._edges += pool.map(decode, views, starts, ends)
+            self._thumbnails += pool.map(decode, views, starts, ends)
         self.chunks.append(Chunk(to_device(pixels.view("<u4").ravel()), (first, last)))
         return starts
 

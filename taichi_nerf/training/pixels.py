@@ -51,7 +51,7 @@ class PixelPicker:
         photos = self._photos
         self._draw(key, batch, self._cameras, photos.layout, photos.grid, photos.tiles)
         for chunk in photos.chunks:
-            self._fetch(chunk.pixels, chunk.photos)
+            self._fetch(chunk.pixels, chunk.photos, photos.backdrop.transparent)
 
     def reweigh(self) -> None:
         """Take in the errors reported since the last call. Call it before the first draw."""
@@ -123,10 +123,12 @@ class PixelPicker:
         return low
 
     @ti.kernel
-    def _fetch(self, pixels: Array, photos: IVec2):
+    def _fetch(self, pixels: Array, photos: IVec2, alpha_counts: ti.i32):
         for r in range(self.rays.count[None]):
             photo, place = self._address[r]
             if photos[0] <= photo < photos[1]:
                 rgba = unpack_rgba(pixels[place])
+                if not alpha_counts and rgba.w < 0.5:  # a gap in the photo, not in the world
+                    rgba.w = IGNORED / 255
                 self.rgba[r] = rgba
                 self.rays.transparency[r] = ti.select(self.is_ignored(r), 0.0, 1 - rgba.w)

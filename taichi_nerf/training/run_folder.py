@@ -31,8 +31,7 @@ class RunFolder:
     def default(cls, scene: Path, resume: bool) -> "RunFolder":
         """runs/NAME, or runs/NAME-2 and so on: a free one, or this scene's latest to resume."""
         scene = scene.resolve()
-        scene = scene.parent if scene.is_file() else scene
-        name = scene.name or "scene"
+        name = (scene.parent if scene.is_file() else scene).name or "scene"
         numbered = (
             cls(Path("runs", name + (f"-{n}" if n > 1 else ""))) for n in itertools.count(1)
         )

@@ -45,8 +45,14 @@ class Progress:
     model: Model
 
 
-def choose_budget(budget: Budget | None, capture: Capture, resume: Checkpoint | None) -> Budget:
-    return budget or (resume.budget if resume else None) or Budget(default_seconds(capture))
+def choose_budget(
+    budget: Budget | None, capture: Capture, settings: Settings | None, resume: Checkpoint | None
+) -> Budget:
+    if chosen := budget or (resume.budget if resume else None):
+        return chosen
+    if settings and settings.decay_steps:  # a schedule of its own, such as the paper's
+        return Budget(steps=settings.decay_steps)
+    return Budget(default_seconds(capture))
 
 
 class Trainer:
@@ -61,7 +67,7 @@ class Trainer:
         resume: Checkpoint | None = None,
         encoding: type[Encoding] | None = None,
     ) -> None:
-        self.budget = choose_budget(budget, capture, resume)
+        self.budget = choose_budget(budget, capture, settings, resume)
         seed = seed if seed is not None else resume.seed if resume else 0
         self.seed = check_number("seed", seed, 0, 2**63, 1)
         self._storage = Storage()
@@ -94,12 +100,11 @@ class Trainer:
             storage, photos, scene.space, self.pipeline.samples, settings.follow_error
         )
         self._loss = PhotometricLoss(storage, self._picker, self.pipeline.compositor)
-        groups = [
-            (scene.encoding_parameters(), settings.grid_rate),
-            (scene.network_weights(), settings.network_rate),
-        ]
+        # An encoding's fields are large, and Vulkan promises only 128 MiB to an optimiser's buffer.
+        groups = [({n: f}, settings.grid_rate) for n, f in scene.encoding_parameters().items()]
+        groups.append((scene.network_weights(), settings.network_rate))
         betas = settings.beta_1, settings.beta_2
-        self._optimisers = [(Adam(storage, group, betas), rate) for group, rate in groups if group]
+        self._optimisers = [(Adam(storage, group, betas), rate) for group, rate in groups]
         self._state = {"tile_weights": self._picker.weight}
         for adam, _ in self._optimisers:
             self._state |= {f"moments_{name}": field for name, field in adam.moments.items()}
