@@ -4,6 +4,7 @@ import pytest
 from small_scenes import ball, write_scene
 
 from taichi_nerf import api
+from taichi_nerf.runtime import storage as storage_module
 from taichi_nerf.runtime.storage import Storage
 
 
@@ -24,6 +25,15 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session", autouse=True)
 def arch(request):
     return api.use_device(request.config.getoption("--arch"))
+
+
+@pytest.fixture(scope="module")
+def recycled_fields():
+    """Trainers with the same settings share their fields in turn, and so compile only once."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(storage_module, "FREEING_ARCHS", ())
+        yield
+        storage_module._spare_fields.clear()
 
 
 @pytest.fixture

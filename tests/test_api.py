@@ -16,6 +16,7 @@ from taichi_nerf import api
 from taichi_nerf.capture.images import on_white
 from taichi_nerf.outputs import metrics
 
+pytestmark = pytest.mark.usefixtures("recycled_fields")
 SHIFT, SCALE = np.array([5e5, -40, 7]), 100  # the input's frame: as if from a map
 
 

@@ -13,6 +13,7 @@ from taichi_nerf.rays.space import SceneSpace
 from taichi_nerf.sampling.bounds import find_bounds
 from taichi_nerf.sampling.hull import carve
 
+pytestmark = pytest.mark.usefixtures("recycled_fields")
 SCENES = [small_scenes.wires, small_scenes.fog, small_scenes.overflowing, small_scenes.bad_mask]
 
 
@@ -40,10 +41,14 @@ def test_wrong_poses_in_an_eighth_of_the_photos_carve_nothing_real():
 def test_a_carved_run_keeps_the_subject_and_scores_like_an_uncarved_one(scene):
     capture, subject = scene()
     settings = api.FastSettings(batch=4096, table_bits=14, occupancy_resolution=64)
-    with api.train(capture, settings, steps=500) as carved:
-        assert np.mean(carved.query(subject, (0, 0, 1))[0] > 0) > 0.98
-        score = api.evaluate(carved, capture.held_out).psnr
-    with api.train(capture, replace(settings, carve=False, skip_empty=False), steps=500) as plain:
-        uncarved = api.evaluate(plain, capture.held_out).psnr
+    plain = replace(settings, carve=False, skip_empty=False)
+
+    def score_of(chosen, seed):
+        with api.train(capture, chosen, steps=500, seed=seed) as model:
+            assert np.mean(model.query(subject, (0, 0, 1))[0] > 0) > 0.98
+            return api.evaluate(model, capture.held_out).psnr
+
+    # One run's luck is worth about as much as the tolerance.
+    score, uncarved = (np.mean([score_of(s, seed) for seed in (0, 1)]) for s in (settings, plain))
     print(f"{scene.__name__}: carved {score:.2f} dB, uncarved {uncarved:.2f} dB")
     assert score > uncarved - 0.3 > 24

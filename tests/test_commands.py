@@ -22,7 +22,7 @@ from taichi_nerf.outputs.metrics import psnr
 from taichi_nerf.training.checkpoint import read_checkpoint
 from taichi_nerf.training.run_folder import RunFolder
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.usefixtures("recycled_fields")]
 ROOT = Path(__file__).parents[1]
 
 

@@ -132,7 +132,7 @@ def test_sparse_points_tell_cameras_that_look_outwards_from_wrong_axes():
 @pytest.mark.parametrize(
     ("cameras", "sampler", "kind"),
     [
-        (orbit(64, 48), "occupancy", "unbounded"),
+        (orbit(80, 48, zoom=0.7), "occupancy", "unbounded"),
         (side_by_side(), "occupancy", "forward"),
         (side_by_side(), "hierarchical", "forward"),
     ],

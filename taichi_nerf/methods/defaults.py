@@ -20,7 +20,7 @@ GPU_BATCH = 2**17
 # Where alpha tells what is empty, a thick fog ends the first rays early. Without it, a thick fog
 # would let each photo paint itself onto whatever is just in front of its camera.
 FOG_WITH_ALPHA, FOG_WITHOUT_ALPHA = 10.0, 0.3
-DISTORTION = {"object": 0.05, "forward": 0.01, "unbounded": 0.005}
+DISTORTION = {"object": 0.04, "forward": 0.01, "unbounded": 0.005}
 STRATA_PER_PIXEL = {"object": 0.55, "forward": 0.55, "unbounded": 0.4}
 
 

@@ -51,7 +51,7 @@ class Pipeline:
         self.compositor.forward()
         judge(final)
         if final and settings.distortion:
-            strength = settings.distortion * min(1, steps / SETTLING_STEPS)
+            strength = settings.distortion * min(1, steps / SETTLING_STEPS) ** 2
             penalise_distortion(self.compositor, self.samples, strength)
         self.compositor.backward()
         ceiling = SATURATED_DEPTH / self.scene.step_length(steps)

@@ -15,6 +15,7 @@ Layout = tuple[Any, tuple[int, ...], int, bool]  # element type, shape, vector l
 
 # On Vulkan and Metal, Taichi 1.7.4 gives a new tree the number of a destroyed one but not its
 # buffer. So there, released fields are kept for the next owner who asks for the same layout.
+FREEING_ARCHS = ("cpu", "cuda")
 _spare_fields: defaultdict[Layout, list[ti.Field]] = defaultdict(list)
 
 
@@ -22,7 +23,6 @@ class Tree:
     """Zero-filled fields that share one device buffer."""
 
     def __init__(self) -> None:
-        self._builder = ti.FieldsBuilder()
         self._fields: list[tuple[Layout, ti.Field]] = []
         self._new: list[tuple[ti.Field, tuple[int, ...]]] = []
         self._reused: list[ti.Field] = []
@@ -39,8 +39,7 @@ class Tree:
         self._fields.append((layout, field))
         return field
 
-    def _place(self, field: ti.Field, shape: tuple[int, ...]) -> None:
-        node = self._builder
+    def _place(self, node: Any, field: ti.Field, shape: tuple[int, ...]) -> None:
         if len(shape) == 2 and not backend.current().is_gpu:
             # Only when nested does LLVM see that a row is contiguous, and load it as vectors.
             node = node.dense(ti.i, shape[0]).dense(ti.j, shape[1])
@@ -49,19 +48,24 @@ class Tree:
         node.place(field)
 
     def allocate(self) -> None:
-        # Taichi packs fields end to end. Those of whole cache lines go first, to stay aligned.
-        for field, shape in sorted(self._new, key=lambda new: -math.gcd(math.prod(new[1]), 16)):
-            self._place(field, shape)
-        self._memory = self._builder.finalize(raise_warning=False)
+        self._memory = None
+        if self._new:
+            builder = ti.FieldsBuilder()
+            # Taichi packs fields end to end. Those of whole cache lines go first, to stay aligned.
+            for field, shape in sorted(self._new, key=lambda n: -math.gcd(math.prod(n[1]), 16)):
+                self._place(builder, field, shape)
+            self._memory = builder.finalize(raise_warning=False)
         for field in self._reused:
             clear(field)
 
     def release(self) -> None:
-        if backend.current().arch in ("cpu", "cuda"):
-            self._memory.destroy()
-        else:
-            for layout, field in self._fields:
+        if backend.current().arch not in FREEING_ARCHS:
+            # Last first: an owner with the same layouts then gets the same fields, in the same
+            # roles, and with them the kernels that are already compiled.
+            for layout, field in reversed(self._fields):
                 _spare_fields[layout].append(field)
+        elif self._memory:
+            self._memory.destroy()
 
 
 class Storage:
@@ -85,4 +89,4 @@ class Storage:
     def close(self) -> None:
         ti.sync()
         while self._trees:
-            self._trees.pop().release()  # last first, so that the trees' numbers are reused
+            self._trees.pop().release()
