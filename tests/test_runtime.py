@@ -1,3 +1,7 @@
+import mmap
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import taichi as ti
@@ -65,15 +69,16 @@ def test_fields_too_large_for_one_vulkan_launch_are_copied_and_cleared(storage):
     assert not download(field).any()
 
 
-def test_a_dropped_array_of_vectors_is_freed():
-    program = ti.lang.impl.get_runtime().prog
-    ti.sync()
-    before = program._get_num_ndarrays()
-    vectors = ti.ndarray(ti.math.vec3, 10)
-    assert program._get_num_ndarrays() == before + 1
-    ti.sync()
-    del vectors
-    assert program._get_num_ndarrays() == before
+@pytest.mark.once
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_dropped_arrays_of_vectors_give_their_memory_back():
+    def resident_pages():
+        return int(Path("/proc/self/statm").read_text().split()[1])
+
+    before, size = resident_pages(), 2**20
+    for _ in range(30):
+        ti.ndarray(ti.math.vec4, size).fill(1)
+    assert (resident_pages() - before) * mmap.PAGESIZE < 10 * size * 16
 
 
 def test_the_back_end_cannot_change_under_living_models(arch):
