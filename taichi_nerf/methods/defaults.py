@@ -25,9 +25,9 @@ STRATA_PER_PIXEL = {"object": 0.55, "forward": 0.55, "unbounded": 0.4}
 
 
 def resolve(
-    settings: Settings, photos: Photos, framing: Framing, frustum: np.ndarray | None
+    settings: Settings, photos: Photos, framing: Framing, frustum: np.ndarray | None, seconds: float
 ) -> Settings:
-    """Fill in every setting that was left as None."""
+    """Fill in every setting that was left as None, for a run of about so many `seconds`."""
     bounds = settings.bounds or tuple(_bounds(settings, photos, framing).flat)
     if not np.allclose(bounds, framing.box.flat, atol=1e-3 * framing.radius, rtol=0):
         settings = replace(settings, reach=0)  # it is a share of the cameras' own box
@@ -35,16 +35,12 @@ def resolve(
     # Small photos leave time to place surfaces more finely than a pixel, which sharpens edges.
     detail = max(detail, min(1.8 * detail, 400))
     finest = settings.finest or int(np.clip(0.9 * detail, 64, 4096))
-    # A whole scene has more surface than an object, and so more vertices that share entries.
-    table_bits = (
-        17 if framing.kind == "object" else np.clip(round(math.log2(finest**2 / 2)), 17, 19)
-    )
     derived: dict[str, Any] = {
         "kind": framing.kind,
         "bounds": bounds,
         "batch": _batch(),
         "finest": finest,
-        "table_bits": table_bits,
+        "table_bits": 17 if framing.kind == "object" else _table_bits(finest, seconds),
         "strata": int(np.clip(STRATA_PER_PIXEL[framing.kind] * detail, 64, 1024)),
         "fog": FOG_WITH_ALPHA if photos.backdrop.transparent else FOG_WITHOUT_ALPHA,
         "distortion": DISTORTION[framing.kind],
@@ -57,6 +53,11 @@ def default_seconds(capture: Capture) -> int:
     """A budget that grows with the photos' detail and shrinks on a quicker device."""
     on_two_cores = min(30 * math.sqrt(capture.pixels / 1e6), 600)
     return max(10, 10 * round(on_two_cores / _speed() / 10))
+
+
+def seconds_for(steps: int) -> float:
+    """Roughly, for the fast method."""
+    return steps / 50 / _speed()
 
 
 def useful_pixels(seconds: float | None) -> float:
@@ -74,6 +75,15 @@ def _bounds(settings: Settings, photos: Photos, framing: Framing) -> np.ndarray:
     if framing.kind == "object" and not settings.reach:
         return find_bounds(photos, framing.box)
     return framing.box
+
+
+def _table_bits(finest: int, seconds: float) -> int:
+    """A whole scene has more surface than an object, and so more vertices that share entries.
+    But a table that outgrows the cache slows every step, which only a long run can afford.
+    """
+    effort = seconds * _speed()
+    affordable = 17 + (effort > 300) + (effort > 900)
+    return int(np.clip(round(math.log2(finest**2 / 2)), 17, affordable))
 
 
 def _batch() -> int:

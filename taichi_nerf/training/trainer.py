@@ -15,7 +15,7 @@ from taichi_nerf.capture.record import Capture
 from taichi_nerf.errors import NerfError
 from taichi_nerf.field.encoding import Encoding
 from taichi_nerf.field.gradient_check import check_gradient
-from taichi_nerf.methods.defaults import default_seconds, resolve
+from taichi_nerf.methods.defaults import default_seconds, resolve, seconds_for
 from taichi_nerf.methods.fast import FastSettings
 from taichi_nerf.methods.model import Model, Origin
 from taichi_nerf.methods.pipelines import REFRESH_EVERY, pipeline_for
@@ -82,7 +82,9 @@ class Trainer:
             if resume:
                 model = _continued(resume, capture, settings).load_model(encoding)
             else:
-                model = _new_model(capture, photos, settings or FastSettings(), encoding, self.seed)
+                model = _new_model(
+                    capture, photos, settings or FastSettings(), encoding, self.seed, self.budget
+                )
             self.model = on_failure.enter_context(model)
             on_failure.callback(self._storage.close)
             self._build(photos)
@@ -202,7 +204,12 @@ class Trainer:
 
 
 def _new_model(
-    capture: Capture, photos: Photos, settings: Settings, encoding: type[Encoding] | None, seed: int
+    capture: Capture,
+    photos: Photos,
+    settings: Settings,
+    encoding: type[Encoding] | None,
+    seed: int,
+    budget: Budget,
 ) -> Model:
     started = time.perf_counter()
     framing, cameras = (
@@ -219,7 +226,8 @@ def _new_model(
         masks=capture.masks,
         axes=capture.axes,
     )
-    settings = resolve(settings, photos, framing, origin.frustum)
+    length = budget.seconds or seconds_for(budget.steps or 0)
+    settings = resolve(settings, photos, framing, origin.frustum, length)
     seconds = time.perf_counter() - started
     model = Model(settings, origin, encoding)
     started = time.perf_counter()
