@@ -30,8 +30,8 @@ SAMPLE = Path(__file__).parents[1] / "scenes" / "lego"
 # Single runs: the part, the scene under the data folder, the budget, the target in dB, and flags.
 RUNS: list[tuple[Part, str | Path, int, float, str]] = [
     ("chair", "chair", 300, 32.5, ""),
-    ("classic", SAMPLE, 300, 22, "--method classic --preset small"),
-    ("classic", "lego", 300, 21.5, "--method classic --preset small"),
+    ("classic", SAMPLE, 300, 22, "--preset small --scored-views 25"),
+    ("classic", "lego", 300, 21.5, "--preset small --scored-views 25"),
     ("captures", "fern", 300, 26, "--downscale 8"),
     ("captures", "fox", 300, 28, "--downscale 2"),
     ("captures", "bird", 300, 26, "--downscale 2"),

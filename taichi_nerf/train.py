@@ -12,6 +12,7 @@ from taichi_nerf.train_options import Options, read_options
 from taichi_nerf.training.budget import Budget
 from taichi_nerf.training.run_folder import RunFolder
 
+SCORED_VIEWS = 25
 KINDS = {
     "object": "an object on a plain backdrop",
     "forward": "forward-facing",
@@ -28,7 +29,8 @@ def train(options: Options) -> None:
     started = time.monotonic()
     if options.scene is None or options.out is None:
         raise NerfError(f"Give a scene's folder, as in: {command_line('train', 'scenes/lego')}")
-    check_number("scored_views", options.scored_views, 1, 2**31, 1)
+    most_scored = SCORED_VIEWS if options.scored_views is None else options.scored_views
+    check_number("scored_views", most_scored, 1, 2**31, 1)
     # Imported late, so that --help and mistakes in the options need not wait for Taichi.
     from taichi_nerf import api
     from taichi_nerf.capture.record import check_readable, spread
@@ -46,7 +48,7 @@ def train(options: Options) -> None:
         masks=options.masks,
         axes=options.axes,
     )
-    scored = spread(capture.held_out, options.scored_views)
+    scored = spread(capture.held_out, most_scored)
     run = RunFolder(options.out)
     with ExitStack() as cleanup:
         resuming = cleanup.enter_context(run.claimed(options.resume, options.overwrite))
@@ -82,8 +84,12 @@ def train(options: Options) -> None:
                 say(f"Stopped and saved. To go on: {again}")
             raise
 
-        from taichi_nerf.outputs.report import score_run, write_metrics  # Matplotlib is slow too
+        # Matplotlib is slow to import too.
+        from taichi_nerf.outputs.report import affordable_views, score_run, write_metrics
 
+        if options.scored_views is None and (fewer := affordable_views(trainer.model, scored)):
+            scored = fewer
+            say("This model renders slowly, so only a sample is scored. `evaluate` scores it all.")
         scores = score_run(run, trainer.model, scored)
         wall_seconds = time.monotonic() - started + (resume.wall_seconds if resume else 0)
         write_metrics(run, trainer.model, scores, wall_seconds, arch)

@@ -81,8 +81,8 @@ class Options:
     """Watch the scene appear in a window. Closing it does not stop the training."""
     config: Path | None = None
     """A run's settings.json, to replay. Flags override it."""
-    scored_views: int = 25
-    """Score at most this many held-out views; `evaluate` scores them all."""
+    scored_views: int | None = None
+    """Score at most this many held-out views: by default 25, or fewer if frames are slow."""
     settings: Settings = field(default_factory=Settings)
     own_encoding: Annotated[str | None, tyro.conf.Suppress] = None
 

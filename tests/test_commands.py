@@ -1,5 +1,6 @@
 """The commands, as a user runs them."""
 
+import itertools
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import sys
 import time
 from dataclasses import fields
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from small_scenes import SMALL_FLAGS
 from taichi_nerf import api, evaluate, render, train
 from taichi_nerf.capture.images import on_white
 from taichi_nerf.methods.settings import flag
+from taichi_nerf.outputs import report
 from taichi_nerf.outputs.metrics import psnr
 from taichi_nerf.training.checkpoint import read_checkpoint
 from taichi_nerf.training.run_folder import RunFolder
@@ -126,6 +129,19 @@ def test_classic_trains_resumes_and_renders_through_the_commands(ball_folder, tm
     assert "was trained by the classic method" in capsys.readouterr().err
     call(render, tmp_path, "--path", "held-out", "--out", tmp_path / "frames", "--depth")
     assert np.load(tmp_path / "frames/0000_depth.npy")[24, 24] == pytest.approx(3, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("seconds_per_frame", "expected"), [(1, None), (25, [(48, 48)] * 2), (500, [(16, 16)])]
+)
+def test_a_slow_model_is_scored_on_what_time_allows(
+    ball_folder, monkeypatch, seconds_per_frame, expected
+):
+    ticks = itertools.count(step=seconds_per_frame)
+    monkeypatch.setattr(report, "time", SimpleNamespace(perf_counter=lambda: next(ticks)))
+    model = SimpleNamespace(settings=api.PaperSettings(), train_seconds=9, render=lambda _: None)
+    views = report.affordable_views(model, api.load_capture(ball_folder).held_out)
+    assert (views and [view.camera.size for view in views]) == expected
 
 
 def test_resume_extends_a_finished_run(run, trained):

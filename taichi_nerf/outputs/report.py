@@ -1,5 +1,7 @@
 """Scoring a run's held-out views, and writing the results into its folder."""
 
+import math
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,13 +9,33 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from taichi_nerf.capture.images import on_white
-from taichi_nerf.capture.record import View
+from taichi_nerf.capture.record import View, spread
 from taichi_nerf.files import replacing, write_json
 from taichi_nerf.methods.model import Model
 from taichi_nerf.outputs.comparisons import Comparisons
 from taichi_nerf.outputs.metrics import Scores, evaluate
 from taichi_nerf.outputs.pictures import colour_depth, write_png
 from taichi_nerf.training.run_folder import RunFolder
+
+SCORING_SECONDS = 60
+PROBE_SIDE = 48
+
+
+def affordable_views(model: Model, views: Sequence[View]) -> list[View] | None:
+    """Fewer or smaller views, if these would take long to score beside the training itself."""
+    if model.settings.sampler != "hierarchical":
+        return None
+    camera = views[0].camera
+    model.render(camera.resized(1, 1))  # compiles
+    started = time.perf_counter()
+    model.render(camera.resized(PROBE_SIDE, PROBE_SIDE))
+    each = (time.perf_counter() - started) * math.prod(camera.size) / PROBE_SIDE**2
+    affordable = max(SCORING_SECONDS, model.train_seconds / 2) / each
+    if affordable >= len(views):
+        return None
+    if affordable >= 1:
+        return spread(views, int(affordable))
+    return [views[0].downscaled(math.ceil(affordable**-0.5))]
 
 
 def score_run(
