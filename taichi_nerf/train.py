@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from taichi_nerf.command import clean_exit, command_line, say
+from taichi_nerf.devices.choice import foresee
 from taichi_nerf.errors import NerfError
 from taichi_nerf.methods.settings import check_number
 from taichi_nerf.own_encoding import load_encoding
@@ -31,6 +32,7 @@ def train(options: Options) -> None:
         raise NerfError(f"Give a scene's folder, as in: {command_line('train', 'scenes/lego')}")
     most_scored = SCORED_VIEWS if options.scored_views is None else options.scored_views
     check_number("scored_views", most_scored, 1, 2**31, 1)
+    foresee(options.arch)
     # Imported late, so that --help and mistakes in the options need not wait for Taichi.
     from taichi_nerf import api
     from taichi_nerf.capture.record import check_readable, spread

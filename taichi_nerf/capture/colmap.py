@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy  # its submodules load when first used
 
 from taichi_nerf.capture import colmap_binary, colmap_text
 from taichi_nerf.capture.camera import Camera, Size, flip_axes
@@ -112,7 +112,7 @@ def _camera(image: ImageRecord, cameras: dict[int, CameraRecord], _: Size) -> Ca
     if np.linalg.norm(image.quaternion) < 1e-6:
         raise NerfError("its quaternion is zero")
     w, x, y, z = image.quaternion
-    to_world = Rotation.from_quat([x, y, z, w]).as_matrix().T
+    to_world = scipy.spatial.transform.Rotation.from_quat([x, y, z, w]).as_matrix().T
     pose = flip_axes(np.column_stack([to_world, -to_world @ image.translation]))
     model, size, parameters = cameras[image.camera_id]
     return camera_with_lens(pose, size, model, parameters)

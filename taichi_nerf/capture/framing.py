@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy  # its submodules load when first used
 
 from taichi_nerf.capture.backdrop import Backdrop, find_backdrop, thumbnail
 from taichi_nerf.capture.camera import Camera
@@ -77,10 +77,14 @@ def frame(capture: Capture, backdrop: Backdrop | None = None, kind: Kind | None 
     elif kind == "unbounded":  # no one subject: all that the cameras pass is of interest
         radius = np.quantile(distances, 0.9)
         if depths is None:  # photos overlap, so little is nearer than the next camera
-            nearest = np.minimum(nearest, KDTree(positions).query(positions, [2])[0][:, 0] / 2)
+            nearest = np.minimum(
+                nearest, scipy.spatial.KDTree(positions).query(positions, [2])[0][:, 0] / 2
+            )
     clearance = 0.8 * nearest
     if (points := capture.some_points(MOST_POINTS)) is not None:  # a wall may be just out of view
-        clearance = np.minimum(clearance, 0.8 * KDTree(points).query(positions, [10])[0][:, 0])
+        clearance = np.minimum(
+            clearance, 0.8 * scipy.spatial.KDTree(points).query(positions, [10])[0][:, 0]
+        )
     up, centre = _triple(up_direction(cameras)), _triple(focus)
     return Framing(kind, up, centre, float(radius), float(nearest.min()), clearance)
 

@@ -10,6 +10,7 @@ import platform
 import re
 import subprocess
 import sys
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -38,6 +39,16 @@ class Trial(NamedTuple):
     seconds: float
 
 
+_foreseen: "Future[str] | None" = None
+
+
+def foresee(arch: Arch) -> None:
+    """Start probing the devices now, so that it takes no longer than importing Taichi does."""
+    global _foreseen
+    if arch == "auto" and "taichi" not in sys.modules:
+        _foreseen = ThreadPoolExecutor(1).submit(best_arch)
+
+
 def use_device(arch: Arch = "auto") -> str:
     """Start the back end, once for the process, and return its name."""
     from taichi_nerf.runtime import backend  # here, so that `--help` need not wait for Taichi
@@ -51,7 +62,9 @@ def use_device(arch: Arch = "auto") -> str:
             f"The {arch} back end is not available: no working driver and device were found. "
             "Install the GPU's driver, or use --arch auto or --arch cpu."
         )
-    return backend.start(best_arch() if arch == "auto" else arch).arch
+    if arch == "auto":
+        return backend.start(_foreseen.result() if _foreseen else best_arch()).arch
+    return backend.start(arch).arch
 
 
 def best_arch() -> str:
