@@ -47,6 +47,7 @@ def first_picture_seconds(options: Options) -> float:
     flags = map(str, (options.run, "--arch", options.arch, "--size", *SIZE))
     before, started = np.asarray(ImageGrab.grab())[::8, ::8], time.perf_counter()
     command = [sys.executable, "-m", "taichi_nerf.view", *flags]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
         while child.poll() is None:
             time.sleep(0.1)
