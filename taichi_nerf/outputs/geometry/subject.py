@@ -11,6 +11,7 @@ from taichi_nerf.outputs.geometry.survey import Survey, survey
 
 VIEWS, SIZE = 24, 64
 ATTENTION = 0.9  # the subject is framed this share as often as what is framed most
+LIMB_ATTENTION = 0.5
 
 
 def export_box(model: Model) -> np.ndarray:
@@ -44,7 +45,12 @@ def _subject(model: Model, bounds: np.ndarray) -> np.ndarray:
     if most < 0.5:  # a walk, with no one subject
         return bounds
     low, high = np.quantile(points[share >= ATTENTION * most], (0.01, 0.99), axis=0)
-    margin = 0.1 * (high - low).max()
+    # What juts out towards the cameras often leaves their frames, yet belongs to the subject.
+    side = (high - low).max()
+    close = np.abs(points - (low + high) / 2).max(axis=1) < 0.75 * side
+    limbs = points[close & (share >= LIMB_ATTENTION * most)]
+    low, high = np.quantile(np.vstack([limbs, low, high]), (0.002, 0.998), axis=0)
+    margin = 0.1 * side
     return np.array([low - margin, high + margin])
 
 
