@@ -156,11 +156,8 @@ class Trainer:
         with self._on_the_clock():
             ti.sync()
         error = self._loss.read_mean_squared_error()
-        # The activations' clamps can hide a NaN from the loss, but not from the last layers.
-        networks = [
-            (field.density_net, field.colour_net) for field in self.model.scene.fields.values()
-        ]
-        weights = [network.layers[-1].weights for pair in networks for network in pair]
+        weights = self.model.scene.network_weights().values()
+        # The activations' clamps can hide a NaN from the loss.
         if not math.isfinite(error) or not all(is_sane(download(w)) for w in weights):
             raise diverged(self.model)
         self.model.wall_seconds = time.monotonic() - self._began
