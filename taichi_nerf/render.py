@@ -10,6 +10,7 @@ import tyro
 
 from taichi_nerf.command import clean_exit, parse, say
 from taichi_nerf.errors import NerfError
+from taichi_nerf.methods.settings import flag
 from taichi_nerf.outputs.destination import check_file
 from taichi_nerf.outputs.film_settings import FilmSettings, PathKind
 from taichi_nerf.run_options import CropOptions, SceneOptions
@@ -51,8 +52,9 @@ class Options(FilmSettings, CropOptions, SceneOptions):
             raise NerfError("--scene is only for --path held-out. Add that, or leave it out.")
         for setting in fields(FilmSettings) if self.view_dependence else ():
             if getattr(self, setting.name) != setting.default:
-                flag = "--" + setting.name.replace("_", "-")
-                raise NerfError(f"{flag} has no effect on --view-dependence. Leave it out.")
+                raise NerfError(
+                    f"{flag(setting.name)} has no effect on --view-dependence. Leave it out."
+                )
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
