@@ -4,12 +4,8 @@ Needs Linux or macOS, and nothing else running.
 """
 
 import json
-import os
 import shlex
-import subprocess
-import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -20,6 +16,7 @@ import tyro
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from benchmarks.child import Cost, run_command
 from benchmarks.machine import REFERENCE_GFLOPS, matmul_gflops
 from examples.lego_scene import Tracer, tow_truck
 from examples.lego_scene.cameras import (
@@ -97,16 +94,8 @@ class Truth:
         return points[np.unique(np.ravel_multi_index(cell.T, (cells,) * 3), return_index=True)[1]]
 
 
-def command(name: str, *arguments: object) -> tuple[float, float]:
-    """Run one of the product's commands, and return its seconds and its peak gigabytes."""
-    started = time.monotonic()
-    words = [sys.executable, "-m", f"taichi_nerf.{name}", *map(str, arguments), "--arch", "cpu"]
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"Failed: {shlex.join(words)}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.monotonic() - started, usage.ru_maxrss * unit / 1e9
+def command(name: str, *arguments: object) -> Cost:
+    return run_command(name, *arguments, "--arch", "cpu")
 
 
 def write_moved_scene(folder: Path) -> Path:
@@ -147,7 +136,8 @@ def measure_points(run: Path, scene: Path, scratch: Path) -> None:
 
 
 def measure_large(run: Path, scratch: Path) -> None:
-    seconds, gigabytes = command("export", run, "--resolution", 512, "--out", scratch / "large.ply")
+    flags = "--resolution", 512, "--out", scratch / "large.ply"
+    seconds, _, gigabytes = command("export", run, *flags)
     gflops = matmul_gflops()
     scaled = seconds * gflops / REFERENCE_GFLOPS
     timing = f"{seconds:.1f} s at {gflops:.0f} GFLOP/s, or {scaled:.1f} s at {REFERENCE_GFLOPS}"

@@ -4,10 +4,7 @@ Needs Linux or macOS, and nothing else running.
 """
 
 import json
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -16,6 +13,7 @@ from typing import Any, Literal, get_args
 
 import tyro
 
+from benchmarks.child import run_command
 from benchmarks.machine import REFERENCE_GFLOPS, matmul_gflops
 from benchmarks.scenes import many_large_photos, on_white_copy
 from taichi_nerf import api
@@ -66,28 +64,13 @@ def train(
     """Run the command; return its metrics, its peak memory, and its times as a user meets them."""
     run = options.out / name
     flags += () if "--resume" in flags else ("--overwrite",)
-    arguments = map(str, (scene, "--out", run, "--arch", options.arch, *flags))
-    environment = os.environ | ({"TI_OFFLINE_CACHE_FILE_PATH": cache} if cache else {})
-    started, first_step = time.monotonic(), 0.0
-    child = subprocess.Popen(
-        [sys.executable, "-m", "taichi_nerf.train", *arguments],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        env=environment,
+    cost = run_command(
+        "train", scene, "--out", run, "--arch", options.arch, *flags, kernel_cache=cache
     )
-    assert child.stderr
-    messages = b""
-    while chunk := os.read(child.stderr.fileno(), 4096):
-        messages += chunk
-        if not first_step and b"Training" in messages:  # the bar appears after the first step
-            first_step = time.monotonic() - started
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(messages.decode(errors="replace"))
     return json.loads((run / "metrics.json").read_bytes()) | {
-        "first_step": first_step,
-        "elapsed": time.monotonic() - started,
-        "gigabytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
+        "first_step": cost.first_step,
+        "elapsed": cost.seconds,
+        "gigabytes": cost.gigabytes,
     }
 
 
