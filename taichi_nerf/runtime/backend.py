@@ -10,9 +10,7 @@ from dataclasses import dataclass
 import taichi as ti
 
 from taichi_nerf.errors import NerfError
-
-# Taichi 1.7.4 frees an ndarray of scalars when it is dropped, but forgets to for one of vectors.
-ti.VectorNdarray.__del__ = ti.ScalarNdarray.__del__
+from taichi_nerf.runtime import repairs
 
 
 @dataclass(frozen=True)
@@ -78,6 +76,7 @@ def _usable_cores() -> int:
 
 
 def _initialise(backend: Backend, log_level: str) -> None:
+    repairs.apply()
     warnings.filterwarnings("ignore", "Taichi matrices/vectors with")  # wide patches are intended
     os.environ.pop("TI_ARCH", None)  # it would override `arch` behind our back
     with contextlib.redirect_stdout(io.StringIO()):
