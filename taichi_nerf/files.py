@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import rapidjson
 
 from taichi_nerf.errors import NerfError
 
@@ -54,7 +57,7 @@ def write_json(path: Path, document: dict[str, Any]) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        document = json.loads(path.read_bytes())
+        document = _parse(path.read_bytes())
     except OSError as error:
         raise NerfError(f"{path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError) as error:
@@ -64,3 +67,14 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise NerfError(f"{path} does not hold a JSON object, {{...}}. Is it the right file?")
     return document
+
+
+def _parse(data: bytes) -> Any:
+    """With the // and /* */ comments that instant-ngp accepts."""
+    text = data.decode(json.detect_encoding(data))  # Windows tools write a BOM, or UTF-16
+    try:
+        return rapidjson.loads(text, parse_mode=rapidjson.PM_COMMENTS)
+    except rapidjson.JSONDecodeError as error:  # "Parse error at offset 11: Invalid value."
+        offset, cause = re.findall(r"(\d+): (.*?)\.?$", str(error))[0]
+        line = text.encode()[: int(offset)].count(b"\n") + 1
+        raise ValueError(f"line {line}: {cause}") from None

@@ -218,6 +218,18 @@ def test_names_may_hold_spaces_folders_and_any_letters(tmp_path, text):
     assert_clean(load_capture(tmp_path))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_json_may_have_comments_and_its_mistakes_keep_their_lines(scene, encoding):
+    write_json(scene, source="https://example.org/*")
+    path = scene / "transforms.json"
+    text = "// Café\n" + path.read_text().replace('"w"', '/* in\npixels */ "w"') + " // the end"
+    path.write_text(text, encoding)
+    assert_clean(load_capture(scene))
+    path.write_text(text.replace('"h":', '"h"'), encoding)
+    with pytest.raises(NerfError, match="not valid JSON .line 7: Missing a colon"):
+        load_capture(scene)
+
+
 def test_an_llff_row_with_nan_is_named(scene):
     write_llff(scene)
     rows = np.load(scene / "poses_bounds.npy")
