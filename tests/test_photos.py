@@ -167,6 +167,16 @@ def test_masks_over_a_passer_by_mean_ignore(scene, name, make, keys):
     np.testing.assert_array_equal(emptied.read()[..., 3] == 0, patch(2))
 
 
+def test_a_mask_is_decoded_once_for_each_size(scene):
+    write_json(scene)
+    write_masks(scene, "masks/{}.png", lambda number: ~patch(number))
+    view = load_capture(scene).train[0]
+    view.ignored()[:] = False  # the caller's own copy
+    assert view.downscaled(5).ignored().shape == (10, 13)
+    shutil.rmtree(scene / "masks")
+    np.testing.assert_array_equal(view.ignored(), patch(1))
+
+
 def test_instant_ngp_has_two_more_ways_to_say_empty(scene):
     write_json(scene, white_transparent=True)
     save(scene / "images/01.png", np.where(patch(1)[..., None], picture(1), 255))

@@ -29,6 +29,7 @@ class View:
     depth_range: tuple[float, float] | None = None  # of what it shows, along the view axis
     mask: Mask | None = None
     turned: bool = False  # whether the photo's EXIF orientation is applied
+    _ignored_bits: list[np.ndarray] = field(default_factory=list, init=False, repr=False)
 
     def downscaled(self, factor: float) -> "View":
         return replace(self, camera=self.camera.downscaled(factor))
@@ -44,9 +45,11 @@ class View:
 
     def ignored(self) -> np.ndarray | None:
         """True for each pixel of which a mask says to ignore any part; None without such a mask."""
-        if self.mask and self.mask.meaning == "ignore":
-            return self.mask.kept(self.camera.size) < 255
-        return None
+        if not self.mask or self.mask.meaning != "ignore":
+            return None
+        if not self._ignored_bits:  # decoded once, since a bit to a pixel is cheap to keep
+            self._ignored_bits.append(np.packbits(self.mask.kept(self.camera.size) < 255, axis=1))
+        return np.unpackbits(self._ignored_bits[0], axis=1, count=self.camera.size[0]).view(bool)
 
 
 @dataclass(frozen=True, eq=False)

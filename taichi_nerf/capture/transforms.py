@@ -3,7 +3,7 @@
 import math
 import reprlib
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from taichi_nerf.capture.camera import Axes, Camera, Size
 from taichi_nerf.capture.lenses import supported_model
@@ -21,11 +21,14 @@ def read_cameras(path: Path, like: Camera, full_size: Size, axes: Axes = "opengl
     """Every frame's camera, with or without images.
 
     What the file leaves out comes from `like`, a training camera. Pixel units then refer to
-    `full_size`, which it had before downscaling.
+    `full_size`, which it had before downscaling. The file's own 'axes' overrule `axes`.
     """
+    document = read_json(path)
+    if (axes := document.get("axes", axes)) not in get_args(Axes):
+        raise NerfError(f"{path}: 'axes' is {axes!r}; it must be one of {get_args(Axes)}.")
     full = like.resized(*full_size)
     cameras = []
-    for index, frame in enumerate(frames_of(path, read_json(path))):
+    for index, frame in enumerate(frames_of(path, document)):
         with blaming(f"{path}, frame {index}"):
             camera = frame_camera(frame, full.size, full).read_as(axes)
             cameras.append(camera if "w" in frame or "h" in frame else camera.resized(*like.size))

@@ -4,16 +4,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import scipy  # its submodules load when first used
 from numpy.typing import ArrayLike
 
-from taichi_nerf.capture.camera import Axes, Camera
+from taichi_nerf.capture.camera import Camera
 from taichi_nerf.capture.transforms import read_cameras
 from taichi_nerf.errors import NerfError
-from taichi_nerf.files import read_json, write_json
+from taichi_nerf.files import write_json
 from taichi_nerf.methods.model import Model
 from taichi_nerf.outputs.crop import box_of_interest
 
@@ -75,9 +75,7 @@ def smooth_path(keyframes: Sequence[Camera], frames: int) -> list[Camera]:
 def load_cameras(path: str | Path, model: Model) -> list[Camera]:
     """The cameras of a transforms JSON. What it leaves out is as in the model's own scene."""
     path, origin = Path(os.path.expanduser(path)), model.origin
-    if (axes := read_json(path).get("axes", origin.axes)) not in get_args(Axes):
-        raise NerfError(f"{path}: 'axes' is {axes!r}; it must be one of {get_args(Axes)}.")
-    return read_cameras(path, origin.cameras[0], origin.full_size, axes)
+    return read_cameras(path, origin.cameras[0], origin.full_size, origin.axes)
 
 
 def write_cameras(path: str | Path, cameras: Sequence[Camera]) -> None:
