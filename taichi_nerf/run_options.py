@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import tyro
 
 from taichi_nerf.command import say
-from taichi_nerf.devices.choice import Arch
+from taichi_nerf.devices.choice import Arch, foresee
 from taichi_nerf.methods.settings import Box
 from taichi_nerf.own_encoding import load_encoding
 
@@ -26,6 +26,7 @@ class RunOptions:
     """FILE.py:CLASS, if the run was trained with an encoding of your own."""
 
     def open(self) -> "Model":
+        foresee(self.arch)
         # Imported late, so that --help and mistakes in the options need not wait for Taichi.
         from taichi_nerf import api
 

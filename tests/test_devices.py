@@ -1,5 +1,7 @@
 """The choice of back end, and the GPU schedule's agreement with the CPU's."""
 
+import sys
+
 import pytest
 
 from taichi_nerf.devices import choice
@@ -9,6 +11,7 @@ from taichi_nerf.devices.trial import trial
 CPU = Trial(psnr=30, seconds=2)
 
 
+@pytest.mark.usefixtures("recycled_fields")
 def test_this_back_end_trains_as_well_as_the_cpu(arch):
     psnr, _ = trial(4096)
     assert psnr > 23
@@ -32,6 +35,7 @@ def test_auto_takes_only_a_gpu_that_is_right_and_quicker_and_remembers(
     monkeypatch, tmp_path, name, gpu, expected, trials
 ):
     tried = []
+    monkeypatch.setattr(choice, "GPU_FILES", [str(tmp_path)])
     monkeypatch.setattr(choice, "user_cache_path", lambda _: tmp_path / "cache")
     monkeypatch.setattr(choice, "find_device", {"vulkan": name}.get)
     monkeypatch.setattr(
@@ -39,6 +43,17 @@ def test_auto_takes_only_a_gpu_that_is_right_and_quicker_and_remembers(
     )
     assert [choice.best_arch(), choice.best_arch()] == [expected] * 2
     assert tried == trials
+
+
+@pytest.mark.once
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a file for each GPU")
+def test_auto_probes_only_once_a_gpu_has_its_device_file(monkeypatch, tmp_path):
+    probed = []
+    monkeypatch.setattr(choice, "GPU_FILES", [str(tmp_path / "renderD*")])
+    monkeypatch.setattr(choice, "find_device", probed.append)
+    assert (choice.best_arch(), probed) == ("cpu", [])
+    (tmp_path / "renderD128").touch()
+    assert (choice.best_arch(), probed) == ("cpu", ["cuda", "metal", "vulkan"])
 
 
 @pytest.mark.once

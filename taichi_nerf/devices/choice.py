@@ -12,6 +12,8 @@ import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
+from glob import glob
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
@@ -29,6 +31,7 @@ DRIVERS = {  # in order of preference
     "metal": ("/System/Library/Frameworks/Metal.framework/Metal",),
     "vulkan": ("libvulkan.so.1", "vulkan-1.dll"),
 }
+GPU_FILES = ("/dev/dri/renderD*", "/dev/nvidia*", "/dev/dxg")  # Mesa's, NVIDIA's and WSL's
 SOFTWARE_DEVICES = re.compile("llvmpipe|lavapipe|swiftshader|basic render", re.IGNORECASE)
 PSNR_TOLERANCE = 1.0  # dB; atomic additions come in any order, so GPU runs differ a little
 PROBE_TIMEOUT, TRIAL_TIMEOUT = 60, 300  # seconds
@@ -39,14 +42,10 @@ class Trial(NamedTuple):
     seconds: float
 
 
-_foreseen: "Future[str] | None" = None
-
-
 def foresee(arch: Arch) -> None:
     """Start probing the devices now, so that it takes no longer than importing Taichi does."""
-    global _foreseen
     if arch == "auto" and "taichi" not in sys.modules:
-        _foreseen = ThreadPoolExecutor(1).submit(best_arch)
+        _search()
 
 
 def use_device(arch: Arch = "auto") -> str:
@@ -62,12 +61,17 @@ def use_device(arch: Arch = "auto") -> str:
             f"The {arch} back end is not available: no working driver and device were found. "
             "Install the GPU's driver, or use --arch auto or --arch cpu."
         )
-    if arch == "auto":
-        return backend.start(_foreseen.result() if _foreseen else best_arch()).arch
-    return backend.start(arch).arch
+    return backend.start(_search().result() if arch == "auto" else arch).arch
+
+
+@cache
+def _search() -> "Future[str]":
+    return ThreadPoolExecutor(1).submit(best_arch)
 
 
 def best_arch() -> str:
+    if sys.platform == "linux" and not any(map(glob, GPU_FILES)):
+        return "cpu"  # a probe would take half a second to find only software
     for arch in DRIVERS:
         name = find_device(arch)
         if name and not SOFTWARE_DEVICES.search(name) and _has_won_trial(arch, name):
