@@ -1,5 +1,7 @@
 """One back end serves the whole session: `pytest --arch vulkan` runs the GPU schedule."""
 
+from collections import defaultdict
+
 import pytest
 from small_scenes import ball, write_scene
 
@@ -27,13 +29,22 @@ def arch(request):
     return api.use_device(request.config.getoption("--arch"))
 
 
+@pytest.fixture(scope="session")
+def spare_fields():
+    return defaultdict(list)
+
+
 @pytest.fixture(scope="module")
-def recycled_fields():
-    """Trainers with the same settings share their fields in turn, and so compile only once."""
+def recycled_fields(arch, spare_fields):
+    """Trainers of all modules that ask for this share their fields in turn, as they do on Vulkan.
+
+    A kernel over the same fields is compiled only once. Other modules really free their fields.
+    """
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(storage_module, "FREEING_ARCHS", ())
+        if arch in storage_module.FREEING_ARCHS:
+            patch.setattr(storage_module, "FREEING_ARCHS", ())
+            patch.setattr(storage_module, "_spare_fields", spare_fields)
         yield
-        storage_module._spare_fields.clear()
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from taichi_nerf import api
 from taichi_nerf.capture.framing import frame, frustum
 from taichi_nerf.capture.images import on_white
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.usefixtures("recycled_fields")]
 BALL = [(0, 0, 0, 1)]
 MOTION = np.eye(4)
 MOTION[:3] = np.column_stack([Rotation.random(random_state=3).as_matrix(), (700, -20, 3e4)])

@@ -17,6 +17,7 @@ from taichi_nerf import api, train
 from taichi_nerf.own_encoding import load_encoding
 from taichi_nerf.runtime.transfer import download, upload
 
+pytestmark = pytest.mark.usefixtures("recycled_fields")
 FILE = Path(__file__).parents[1] / "examples" / "triplane.py"
 
 

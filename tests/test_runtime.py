@@ -1,5 +1,7 @@
 import mmap
+import re
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +11,12 @@ from reference import fill
 
 from taichi_nerf.errors import NerfError
 from taichi_nerf.runtime import backend
+from taichi_nerf.runtime import storage as storage_module
 from taichi_nerf.runtime.prefix_sum import PrefixSum
 from taichi_nerf.runtime.random import step_keys, uniform
 from taichi_nerf.runtime.storage import Storage
-from taichi_nerf.runtime.transfer import clear, download, upload
+from taichi_nerf.runtime.transfer import clear, download, to_device, upload
+from taichi_nerf.runtime.types import Vec4
 
 
 @ti.kernel
@@ -59,6 +63,36 @@ def test_fields_made_after_others_were_freed_are_zero_and_separate():
         storage.close()
 
 
+@pytest.mark.once
+def test_kept_fields_return_to_their_roles_in_whatever_order_they_were_released(monkeypatch):
+    monkeypatch.setattr(storage_module, "FREEING_ARCHS", ())
+    monkeypatch.setattr(storage_module, "_spare_fields", defaultdict(list))
+
+    def roles(closing_order):
+        owners, fields = [Storage(), Storage(), Storage()], []
+        for owner in owners:
+            with owner.tree() as tree:
+                fields += [tree.field(ti.f32, 3), tree.field(ti.f32, 3)]
+        for index in closing_order:
+            owners[index].close()
+        return list(map(id, fields))
+
+    assert roles([0, 1, 2]) == roles([1, 2, 0]) == roles([2, 1, 0])
+
+
+def test_a_mistake_in_a_kernel_is_shown_with_its_place():
+    @ti.kernel
+    def mistaken() -> ti.i32:
+        return 1 + undefined  # noqa: F821
+
+    with pytest.raises(ti.TaichiNameError) as raised:
+        mistaken()
+    place, source, caret = str(raised.value).strip().splitlines()[:3]
+    line = int(re.search(r'test_runtime.py", line (\d+), in mistaken', place)[1])
+    assert source == Path(__file__).read_text("utf-8").splitlines()[line - 1]
+    assert caret.index("^") == source.index("undefined")
+
+
 def test_fields_too_large_for_one_vulkan_launch_are_copied_and_cleared(storage):
     with storage.tree() as tree:
         field = tree.field(ti.f32, 2**20 + 1, 8)
@@ -75,10 +109,11 @@ def test_dropped_arrays_of_vectors_give_their_memory_back():
     def resident_pages():
         return int(Path("/proc/self/statm").read_text().split()[1])
 
-    before, size = resident_pages(), 2**20
+    vectors = np.ones((2**20, 4), np.float32)
+    before = resident_pages()
     for _ in range(30):
-        ti.ndarray(ti.math.vec4, size).fill(1)
-    assert (resident_pages() - before) * mmap.PAGESIZE < 10 * size * 16
+        to_device(vectors, Vec4)
+    assert (resident_pages() - before) * mmap.PAGESIZE < 10 * vectors.nbytes
 
 
 def test_the_back_end_cannot_change_under_living_models(arch):

@@ -1,5 +1,7 @@
 """Fields that have an owner, so that their memory can be given back."""
 
+import heapq
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,15 +17,18 @@ Layout = tuple[Any, tuple[int, ...], int, bool]  # element type, shape, vector l
 
 # On Vulkan and Metal, Taichi 1.7.4 gives a new tree the number of a destroyed one but not its
 # buffer. So there, released fields are kept for the next owner who asks for the same layout.
+# The oldest go first: a like owner then gets the same fields in the same roles, and with them the
+# kernels that are already compiled.
 FREEING_ARCHS = ("cpu", "cuda")
-_spare_fields: defaultdict[Layout, list[ti.Field]] = defaultdict(list)
+_spare_fields: defaultdict[Layout, list[tuple[int, ti.Field]]] = defaultdict(list)
+_serial_numbers = itertools.count()
 
 
 class Tree:
     """Zero-filled fields that share one device buffer."""
 
     def __init__(self) -> None:
-        self._fields: list[tuple[Layout, ti.Field]] = []
+        self._fields: list[tuple[Layout, int, ti.Field]] = []
         self._new: list[tuple[ti.Field, tuple[int, ...]]] = []
         self._reused: list[ti.Field] = []
 
@@ -31,12 +36,13 @@ class Tree:
         """A field of scalars, or of vectors of length `vector`; with `grad`, also its `.grad`."""
         layout = (dtype, shape, vector, grad)
         if _spare_fields[layout]:
-            field = _spare_fields[layout].pop()
+            number, field = heapq.heappop(_spare_fields[layout])
             self._reused += [field, field.grad] if grad else [field]
         else:
+            number = next(_serial_numbers)
             field = ti.field(ti.types.vector(vector, dtype) if vector else dtype, needs_grad=grad)
             self._new += [(field, shape), (field.grad, shape)] if grad else [(field, shape)]
-        self._fields.append((layout, field))
+        self._fields.append((layout, number, field))
         return field
 
     def _place(self, node: Any, field: ti.Field, shape: tuple[int, ...]) -> None:
@@ -60,10 +66,8 @@ class Tree:
 
     def release(self) -> None:
         if backend.current().arch not in FREEING_ARCHS:
-            # Last first: an owner with the same layouts then gets the same fields, in the same
-            # roles, and with them the kernels that are already compiled.
-            for layout, field in reversed(self._fields):
-                _spare_fields[layout].append(field)
+            for layout, number, field in self._fields:
+                heapq.heappush(_spare_fields[layout], (number, field))
         elif self._memory:
             self._memory.destroy()
 
