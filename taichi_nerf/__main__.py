@@ -6,7 +6,8 @@ from importlib import import_module
 import taichi_nerf
 
 COMMANDS = {
-    "train": "turn posed photos into a radiance field",
+    "train": "turn photos or a video into a radiance field",
+    "prepare": "estimate camera poses for photos or a video",
     "check": "say what a scene holds and what is wrong with it",
     "evaluate": "score a run on all its held-out views",
     "render": "render a run as a video or frames, with depth and normals",

@@ -33,6 +33,9 @@ from taichi_nerf.outputs.geometry.surface import Surface
 from taichi_nerf.outputs.metrics import Scores, evaluate
 from taichi_nerf.outputs.tours import camera_path
 from taichi_nerf.outputs.view_dependence import ViewDependence, view_dependence
+from taichi_nerf.preparation.pipeline import prepare
+from taichi_nerf.preparation.report import Prepared
+from taichi_nerf.preparation.settings import PrepareSettings
 from taichi_nerf.training.budget import Budget
 from taichi_nerf.training.checkpoint import read_checkpoint, write_checkpoint
 from taichi_nerf.training.loop import Callback, run_training
@@ -52,6 +55,8 @@ __all__ = [
     "Model",
     "NerfError",
     "PaperSettings",
+    "PrepareSettings",
+    "Prepared",
     "Progress",
     "RayColours",
     "RaySamples",
@@ -72,6 +77,7 @@ __all__ = [
     "load_capture",
     "look_at",
     "open_run",
+    "prepare",
     "save_run",
     "smooth_path",
     "train",

@@ -1,5 +1,6 @@
 """python -m taichi_nerf.train SCENE"""
 
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,6 +10,7 @@ from taichi_nerf.devices.choice import foresee
 from taichi_nerf.errors import NerfError
 from taichi_nerf.methods.settings import check_number
 from taichi_nerf.own_encoding import load_encoding
+from taichi_nerf.prepare import with_poses
 from taichi_nerf.train_options import Options, read_options
 from taichi_nerf.training.budget import Budget
 from taichi_nerf.training.run_folder import RunFolder
@@ -23,7 +25,10 @@ KINDS = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     with clean_exit():
-        train(read_options(arguments))
+        words = list(sys.argv[1:] if arguments is None else arguments)
+        options = read_options(words)
+        posed = with_poses(words, options.scene, options.out)
+        train(options if posed == words else read_options(posed))
 
 
 def train(options: Options) -> None:

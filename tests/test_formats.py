@@ -95,7 +95,7 @@ def test_a_few_absent_photos_are_skipped_and_counted(scene, kind):
 
 
 def test_bare_photos_are_told_how_to_get_poses(scene):
-    with pytest.raises(NerfError, match="12 photos but no poses.*colmap automatic_reconstructor"):
+    with pytest.raises(NerfError, match="12 photos but no poses.*taichi_nerf.prepare"):
         load_capture(scene)
 
 

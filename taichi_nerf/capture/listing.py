@@ -15,10 +15,7 @@ from taichi_nerf.errors import NerfError
 
 Split = Literal["train", "held out", "unused"]
 
-MAKING_POSES = (
-    "COLMAP makes poses from photos: "
-    "colmap automatic_reconstructor --workspace_path SCENE --image_path SCENE/images --dense 0"
-)
+MAKING_POSES = "To estimate poses: python -m taichi_nerf.prepare PHOTOS_OR_VIDEO --out SCENE"
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,15 @@ def choose_listing(scene: Path) -> tuple[Listing, SceneFiles, list[str]]:
     return best, files, notes
 
 
+def lacks_poses(scene: Path) -> bool:
+    """Whether it is a folder that is neither a scene nor a collection of scenes."""
+    if not scene.is_dir() or _sources(scene)[1]:
+        return False
+    return bool(photos_in(scene)) or not any(
+        map(_looks_posed, filter(os.path.isdir, visible(scene)))
+    )
+
+
 def _sources(scene: Path) -> tuple[SceneFiles, list[Path]]:
     """JSON first, since it is made from the others; LLFF last, since it drops the distortion."""
     if not scene.exists():
@@ -50,7 +59,9 @@ def _sources(scene: Path) -> tuple[SceneFiles, list[Path]]:
         return SceneFiles(colmap.scene_of(scene)), [colmap.images_file(scene)]
     if scene.suffix.lower() in (".json", ".npy"):
         return SceneFiles(scene.parent), [scene]
-    raise NerfError(f"{scene} is not a folder. Give the folder that holds {POSE_FILES}.")
+    raise NerfError(
+        f"{scene} is not a folder. Give the folder that holds {POSE_FILES}. {MAKING_POSES}"
+    )
 
 
 def _is_model_file(path: Path) -> bool:
@@ -79,7 +90,10 @@ def _without_poses(files: SceneFiles) -> str:
     photos = sum(len(photos_in(parent)) for parent in {path.parent for path in files.paths})
     message = f"{folder} holds {photos} photos but no poses: it needs {POSE_FILES}."
     nearby = [folder.parent, *filter(os.path.isdir, visible(folder))]
-    for other in nearby:
-        if any(find_named(other, n) for n in (*json_scene.TRAIN_FILES, "sparse", llff.FILE_NAME)):
-            return f"{message} Did you mean {other}?"
+    if other := next(filter(_looks_posed, nearby), None):
+        message += f" Did you mean {other}?"
     return f"{message} {MAKING_POSES}"
+
+
+def _looks_posed(folder: Path) -> bool:
+    return any(find_named(folder, n) for n in (*json_scene.TRAIN_FILES, "sparse", llff.FILE_NAME))

@@ -1,0 +1,87 @@
+"""Finding the photos or videos that the user means. None of them is decoded here."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from taichi_nerf.capture.paths import EXTENSIONS, SIDECAR, find_named, visible
+from taichi_nerf.errors import NerfError
+from taichi_nerf.preparation.settings import FEWEST_PHOTOS
+
+PHOTO_TYPES = (*EXTENSIONS, ".heic", ".heif", ".hif", ".avif")
+VIDEO_TYPES = (".mov", ".mp4", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".3gp")
+DEEPEST = 3  # as in DCIM/100APPLE/
+NOT_PHOTOS = re.compile(r"(images|masks)_\d+|(mask|depth|normal|thumbnail)s?|@eadir")
+RECORD = "prepare.json"
+OUR_OWN = (RECORD, ".prepare", "checkpoint.npz")  # marks of scenes and runs kept among the photos
+
+
+@dataclass(frozen=True)
+class Footage:
+    path: Path  # as the user gave it
+    files: tuple[Path, ...]
+    is_video: bool
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the files' names and contents, and not when they are moved together."""
+        digest = hashlib.sha256()
+        for file in self.files:
+            digest.update(ascii(file.relative_to(self.path).parts).encode())
+            with file.open("rb") as stream:
+                while block := stream.read(2**20):
+                    digest.update(block)
+        return digest.hexdigest()
+
+
+def find_footage(path: Path) -> Footage:
+    if not path.exists():
+        raise NerfError(f"{path} does not exist. Give a folder of photos, or a video.")
+    if not path.is_dir():
+        if path.suffix.lower() in PHOTO_TYPES:
+            raise NerfError(f"{path} is a single photo. Give the folder that holds them all.")
+        return Footage(path, (path,), is_video=True)
+
+    images = find_named(path, "images")
+    files = sorted(_files_under(images if images and images.is_dir() else path), key=_natural)
+    photos = tuple(file for file in files if _is_photo(file))
+    videos = tuple(file for file in files if is_video(file))
+    if len(photos) >= FEWEST_PHOTOS:  # then the videos are likely those of Live Photos
+        note = f"Using the photos, and leaving out the {len(videos)} videos beside them."
+        return Footage(path, photos, False, (note,) if videos else ())
+    if videos:
+        return Footage(path, videos, True)
+    raise NerfError(
+        f"{path} holds {len(photos)} photos and no video. Give a folder of JPEG, PNG or HEIC "
+        f"photos: at least {FEWEST_PHOTOS}, and better 40 or more."
+    )
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_TYPES and path.is_file()
+
+
+def _is_photo(path: Path) -> bool:
+    return path.suffix.lower() in PHOTO_TYPES and not SIDECAR.fullmatch(path.name.lower())
+
+
+def _files_under(folder: Path, depth: int = 0) -> Iterator[Path]:
+    for path in visible(folder):
+        if path.is_file():
+            yield path
+        elif path.is_dir() and depth < DEEPEST and not _is_derived(path):
+            yield from _files_under(path, depth + 1)
+
+
+def _is_derived(folder: Path) -> bool:
+    marked = any((folder / name).exists() for name in OUR_OWN)
+    return marked or bool(NOT_PHOTOS.fullmatch(folder.name.lower()))
+
+
+def _natural(path: Path) -> list[str]:
+    """A key by which IMG_9 comes before IMG_10."""
+    return [re.sub(r"\d+", lambda run: run[0].zfill(20), part.casefold()) for part in path.parts]

@@ -1,0 +1,44 @@
+"""The last stage: from matches to a COLMAP model, or to the reason why there is none."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pycolmap
+
+from taichi_nerf.capture.views import FEWEST_POSED
+from taichi_nerf.errors import NerfError
+from taichi_nerf.preparation import diagnosis, mapping
+from taichi_nerf.preparation.graph import ViewGraph
+from taichi_nerf.preparation.settings import FEWEST_PHOTOS
+
+MOSTLY = 0.8  # with a smaller share placed, the capture needs advice
+
+
+def estimate_poses(
+    database: Path, names: Sequence[str], source: Path
+) -> tuple[pycolmap.Reconstruction, list[str]]:
+    """The largest model, and notes on the pictures that it lacks. Writes to the database."""
+    graph = ViewGraph.read(database, names)
+    surest = graph.verify("Checking matches", graph.surest_edges())
+    drafts = mapping.draft_models(database, graph, surest) if surest else []
+    verified = graph.verify("Closing loops", list(graph.matches))
+    if diagnosis.is_pan(graph, verified):
+        raise NerfError(f"{source}: no poses can be found. {diagnosis.PAN}")
+    edges = mapping.agreeing(verified, drafts)
+    models = mapping.final_models(database, graph, edges) if edges else []
+
+    placed = set(models[0].reg_image_ids()) if models else set()
+    unplaced = {id: name for id, name in zip(graph.order, names, strict=True) if id not in placed}
+    notes = [f"Not placed: {_some_of(list(unplaced.values()))}."] if unplaced else []
+    if len(placed) < MOSTLY * len(names):
+        groups = [size for model in models[1:] if (size := model.num_reg_images())]
+        advice = diagnosis.advice(graph, list(unplaced), groups)
+        notes.append(f"Only {len(placed)} of {len(names)} pictures could be placed. {advice}")
+    if len(placed) < max(FEWEST_PHOTOS, min(FEWEST_POSED, len(names) / 2)):
+        raise NerfError(f"{source}: {notes[-1]}")
+    mapping.refine_lenses(models[0])
+    return models[0], notes
+
+
+def _some_of(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

@@ -1,0 +1,148 @@
+"""The folder of a prepared scene, and the rules that keep the user's files in it safe.
+
+The stages work in SCENE/.prepare/, and each leaves a JSON file there when it is finished. Only a
+whole scene is moved out of it, and prepare.json lists the files that are then ours to replace.
+"""
+
+import itertools
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from taichi_nerf.capture import json_scene
+from taichi_nerf.errors import NerfError
+from taichi_nerf.files import read_json, write_json, writing
+from taichi_nerf.preparation.footage import RECORD, Footage
+from taichi_nerf.preparation.report import Prepared
+from taichi_nerf.preparation.settings import PrepareSettings
+
+Document = dict[str, Any]
+
+PARTS = ("images", "sparse")
+REPORTED = [field.name for field in fields(Prepared) if field.name != "scene"]
+
+
+class SceneFolder:
+    def __init__(self, path: Path, footage: Footage, settings: PrepareSettings) -> None:
+        self.path = path
+        self.work = path / ".prepare" / "work"
+        self.footage, self.settings = footage, settings
+        self._origin = {"fingerprint": footage.fingerprint, "settings": asdict(settings)}
+
+    @classmethod
+    def default(cls, parent: Path, footage: Footage, settings: PrepareSettings) -> "SceneFolder":
+        """parent/NAME, or NAME-2 and so on: the one that is of this footage, or else a free one."""
+        name = (footage.path.name if footage.path.is_dir() else footage.path.stem) or "scene"
+        for path in sorted(parent.glob("*")):
+            if (folder := cls(path, footage, settings))._is_of_footage():
+                return folder
+        paths = (parent / (name + (f"-{n}" if n > 1 else "")) for n in itertools.count(1))
+        return cls(next(path for path in paths if not path.exists()), footage, settings)
+
+    def finished(self) -> Prepared | None:
+        record = _read(self.path / RECORD)
+        if record.get("origin") == self._origin and self._own_files() <= self._present_files():
+            return Prepared(self.path, **{name: record[name] for name in REPORTED})
+        return None
+
+    @contextmanager
+    def claimed(self, overwrite: bool) -> Iterator[None]:
+        """Keep other processes out, and drop any stages that were of other footage."""
+        self._check_free(overwrite)
+        with writing(self.path):
+            self.work.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                lock = FileLock(self.work.parent / "lock").acquire(timeout=0)
+            except Timeout:
+                raise NerfError(
+                    f"Another process is preparing {self.path}. "
+                    "Wait for it, or choose another --out."
+                ) from None
+        with lock:
+            is_ours = _read(self.work / "origin.json") == self._origin
+            if not (is_ours and (self.work / "images").is_dir()):
+                with writing(self.work):
+                    make_empty(self.work)
+                    (self.work / "images").mkdir()
+                write_json(self.work / "origin.json", self._origin)
+            yield
+        shutil.rmtree(self.work.parent)
+
+    def stage(self, name: str, work: Callable[[], Document | None]) -> Document:
+        """What the work returned, now or in an earlier run."""
+        if not (mark := self.work / f"{name}.json").exists():
+            write_json(mark, work() or {})
+        return read_json(mark)
+
+    def finished_stages(self) -> list[str]:
+        return sorted({mark.stem for mark in self.work.glob("*.json")} - {"origin"})
+
+    def publish(self, report: Document) -> Prepared:
+        self._check_free(overwrite=True)  # again, since minutes have passed
+        record = {"source": self.footage.path, "origin": self._origin, **report}
+        with writing(self.path):
+            for part in PARTS:
+                with suppress(FileNotFoundError):
+                    shutil.rmtree(self.path / part)
+            write_json(self.path / RECORD, record | {"files": sorted(_files_of_parts(self.work))})
+            for part in PARTS:
+                os.replace(self.work / part, self.path / part)
+        return Prepared(self.path, **report)
+
+    def _check_free(self, overwrite: bool) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise NerfError(f"{self.path} is a file. Give a folder as --out.")
+        source = self.footage.path.resolve()
+        homes = {self.path.resolve(), *((self.path / part).resolve() for part in PARTS)}
+        if source in homes or self.work.resolve() in source.parents:
+            raise NerfError(
+                f"{self.path} holds the input itself, which is never changed. Choose another --out."
+            )
+        record = _read(self.path / RECORD)
+        taken = [name for name in json_scene.TRAIN_FILES if (self.path / name).exists()]
+        taken += [RECORD] if (self.path / RECORD).exists() and "origin" not in record else []
+        taken += [part for part in PARTS if (self.path / part).is_symlink()]
+        if taken := taken + sorted(self._present_files() - self._own_files()):
+            raise NerfError(
+                f"{self.path} holds {taken[0]}, which `prepare` did not make and will not "
+                "replace. Choose another --out."
+            )
+        if self._present_files() and record["origin"] != self._origin and not overwrite:
+            raise NerfError(
+                f"{self.path} holds a scene made from other pictures, or with other options. "
+                "Add --overwrite to replace it, or choose another --out."
+            )
+
+    def _is_of_footage(self) -> bool:
+        origins = _read(self.path / RECORD).get("origin"), _read(self.work / "origin.json")
+        return self._origin in origins
+
+    def _own_files(self) -> set[str]:
+        return set(_read(self.path / RECORD).get("files", []))
+
+    def _present_files(self) -> set[str]:
+        return _files_of_parts(self.path)
+
+
+def make_empty(folder: Path) -> None:
+    with suppress(FileNotFoundError):
+        shutil.rmtree(folder)
+    folder.mkdir(parents=True)
+
+
+def _files_of_parts(scene: Path) -> set[str]:
+    paths = (path for part in PARTS for path in (scene / part, *(scene / part).rglob("*")))
+    files = (path for path in paths if path.is_file() and path.name != ".DS_Store")
+    return {path.relative_to(scene).as_posix() for path in files}
+
+
+def _read(path: Path) -> Document:
+    with suppress(NerfError):
+        return read_json(path)
+    return {}

@@ -1,0 +1,49 @@
+"""Spreading a stage's work over the cores, with a progress bar."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_THREADS = 12  # each holds a decoded photo or its pyramid, a few hundred MB
+
+
+def threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MOST_THREADS)
+
+
+def progress_bar(stage: str, total: float | None) -> tqdm:
+    return tqdm(
+        desc=f"{stage:18}",
+        total=total,
+        bar_format="{desc}{percentage:3.0f}%|{bar}| {elapsed}, {remaining} left",
+        mininterval=0.2 if sys.stderr.isatty() else 10,  # spare a cluster's log file
+    )
+
+
+def in_parallel(stage: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """For work that releases the GIL, as Pillow, ffmpeg and COLMAP's estimators do."""
+    results = []
+    with progress_bar(stage, len(items)) as bar, ThreadPoolExecutor(threads()) as pool:
+        for result in pool.map(work, items):
+            results.append(result)
+            bar.update()
+    return results
+
+
+def in_batches(
+    stage: str, work: Callable[[Sequence[Item]], None], items: Sequence[Item], per_thread: int
+) -> None:
+    """For COLMAP's own stages, which bring their threads but report no progress."""
+    size = per_thread * threads()
+    with progress_bar(stage, len(items)) as bar:
+        for start in range(0, len(items), size):
+            work(batch := items[start : start + size])
+            bar.update(len(batch))

@@ -1,0 +1,64 @@
+"""python -m taichi_nerf.prepare PHOTOS|VIDEO --out SCENE"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import tyro
+
+from taichi_nerf.command import clean_exit, command_line, parse, say
+from taichi_nerf.preparation.footage import find_footage, is_video
+from taichi_nerf.preparation.pipeline import absolute, prepare_in
+from taichi_nerf.preparation.scene_folder import SceneFolder
+from taichi_nerf.preparation.settings import PrepareSettings
+
+
+@dataclass(frozen=True)
+class Options:
+    """Estimate camera poses for photos or a video, and write a scene to train on."""
+
+    source: tyro.conf.Positional[Path]
+    """A folder of photos, a video, or a folder of videos. It is never changed."""
+    out: Path | None = None
+    """The scene's folder; by default one under runs/scenes/, where `train` looks for it."""
+    overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Replace a scene in --out that was prepared from other pictures or with other options."""
+    settings: PrepareSettings = field(default_factory=PrepareSettings)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    with clean_exit():
+        scene = prepare(parse(Options, "prepare", arguments))
+        say(f"Next: {command_line('train', scene)}")
+
+
+def prepare(options: Options, runs: Path = Path("runs")) -> Path:
+    footage = find_footage(absolute(options.source))
+    if options.out:
+        scene = SceneFolder(absolute(options.out), footage, options.settings)
+    else:
+        scene = SceneFolder.default(absolute(runs / "scenes"), footage, options.settings)
+    try:
+        prepared = prepare_in(scene, options.overwrite, say)
+    except KeyboardInterrupt:
+        say("Stopped. The same command goes on from the last finished stage.")
+        raise
+    for line in (f"{prepared}.", *prepared.notes):
+        say(line)
+    return prepared.scene
+
+
+def with_poses(arguments: Sequence[str], scene: Path | None, run: Path | None) -> list[str]:
+    """The arguments of `train`, with a video or bare photos replaced by the scene made of them."""
+    from taichi_nerf.capture.sources import lacks_poses
+
+    words = list(arguments)
+    if scene and run and (is_video(scene) or lacks_poses(scene)):
+        for place, (before, word) in enumerate(zip(["", *words], words, strict=False)):
+            if before not in ("--out", "--config") and absolute(word) == absolute(scene):
+                words[place] = str(prepare(Options(scene), absolute(run).parent))
+    return words
+
+
+if __name__ == "__main__":
+    main()
