@@ -109,7 +109,7 @@ def test_the_folder_above_or_below_a_scene_points_to_it(scene):
 def test_half_a_model_is_named_or_passed_over(scene):
     (write_colmap(scene) / "images.bin").unlink()
     with pytest.raises(
-        NerfError, match="has cameras.bin and points3D.bin, but no images.bin.*COLMAP"
+        NerfError, match="has cameras.bin and points3D.bin, but no images.bin.*prepare"
     ):
         load_capture(scene)
     write_llff(scene)
