@@ -137,7 +137,7 @@ def measure_points(run: Path, scene: Path, scratch: Path) -> None:
 
 def measure_large(run: Path, scratch: Path) -> None:
     flags = "--resolution", 512, "--out", scratch / "large.ply"
-    seconds, _, gigabytes = command("export", run, *flags)
+    seconds, _, gigabytes, _ = command("export", run, *flags)
     gflops = matmul_gflops()
     scaled = seconds * gflops / REFERENCE_GFLOPS
     timing = f"{seconds:.1f} s at {gflops:.0f} GFLOP/s, or {scaled:.1f} s at {REFERENCE_GFLOPS}"

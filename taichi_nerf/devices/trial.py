@@ -14,17 +14,17 @@ from taichi_nerf.training.budget import Budget
 from taichi_nerf.training.trainer import Trainer
 
 STEPS = 96
-SIZE, VIEWS, DISTANCE = 96, 32, 4.0
+DISTANCE = 4.0
 
 
-def striped_ball() -> Capture:
+def striped_ball(views: int = 32, size: int = 96) -> Capture:
     """Photos of a unit ball, from a spiral of cameras around it."""
-    focal = 1.5 * SIZE
-    across = (np.arange(SIZE) + 0.5 - SIZE / 2) / focal
-    local = np.dstack([*np.meshgrid(across, -across), -np.ones((SIZE, SIZE))])
+    focal = 1.5 * size
+    across = (np.arange(size) + 0.5 - size / 2) / focal
+    local = np.dstack([*np.meshgrid(across, -across), -np.ones((size, size))])
     local /= np.linalg.norm(local, axis=2, keepdims=True)
     images, poses = [], []
-    for view, height in enumerate(np.linspace(-0.9, 0.9, VIEWS)):
+    for view, height in enumerate(np.linspace(-0.9, 0.9, views)):
         right = np.array([-np.sin(2.4 * view), np.cos(2.4 * view), 0])
         back = np.cross(right, (0, 0, np.sqrt(1 - height**2))) + (0, 0, height)
         poses.append(np.column_stack([right, np.cross(back, right), back, DISTANCE * back]))
