@@ -8,6 +8,7 @@ Everything here is in the input's own frame.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
@@ -50,7 +51,8 @@ def frame(capture: Capture, backdrop: Backdrop | None = None, kind: Kind | None 
     """Frame the scene, as the given `kind` or else as the one that the photos and poses suggest."""
     cameras = [view.camera for view in capture.train]
     if backdrop is None:
-        thumbnails = [thumbnail(view.read()) for view in spread(capture.train, 8)]
+        with ThreadPoolExecutor() as pool:
+            thumbnails = list(pool.map(lambda v: thumbnail(v.read()), spread(capture.train, 8)))
         backdrop = find_backdrop(thumbnails, cameras[0].fisheye)
     positions, axes = _positions_and_axes(cameras)
     focus, converge = _focus(positions, axes)
