@@ -1,4 +1,7 @@
-"""Whole runs through the Python API, on scenes whose answer is known."""
+"""Whole runs through the Python API, on scenes whose answer is known.
+
+A run takes minutes on software Vulkan, so other back ends make just one, in test_devices.py.
+"""
 
 import json
 import re
@@ -16,7 +19,7 @@ from taichi_nerf import api
 from taichi_nerf.capture.images import on_white
 from taichi_nerf.outputs import metrics
 
-pytestmark = pytest.mark.usefixtures("recycled_fields")
+pytestmark = [pytest.mark.once, pytest.mark.usefixtures("recycled_fields")]
 SHIFT, SCALE = np.array([5e5, -40, 7]), 100  # the input's frame: as if from a map
 
 
@@ -33,6 +36,19 @@ def capture():
 def model(capture):
     with api.train(capture, SMALL, steps=200) as trained:
         yield trained
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch, ball_folder):
+    """It comes before `model` is made, so that its own models compile the same kernels."""
+    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    code = re.sub(r"seconds=\d+", "seconds=1", code)
+    code = code.replace('"scenes/lego"', repr(str(ball_folder)))
+    code = re.sub(r"(?m)^settings = .*", r"\g<0>; settings = SMALL", code)
+    monkeypatch.chdir(tmp_path)
+    names = {"SMALL": SMALL}
+    exec(code, names)
+    assert names["frame"].colour.shape == (48, 48, 3)
 
 
 def test_training_learns_the_held_out_views(model, capture):
@@ -56,7 +72,6 @@ def test_depth_is_along_the_view_axis_in_the_inputs_units(model, capture):
     assert ((frame.depth > 0) == (frame.opacity >= 0.5)).all()
 
 
-@pytest.mark.once
 def test_rays_and_queries_are_in_the_inputs_frame(model, capture):
     origin = capture.train[5].camera.position
     direction = 2 * unit(SHIFT - origin)
@@ -72,7 +87,6 @@ def test_rays_and_queries_are_in_the_inputs_frame(model, capture):
     assert model.query([SHIFT + 1.5 * SCALE, (0, 0, 0)], (0, 0, 1))[0].tolist() == [0, 0]
 
 
-@pytest.mark.once
 def test_odd_rays_are_answered_and_bad_ones_refused(model):
     assert model.render_rays(np.empty((0, 3)), (0, 0, 1), samples=True).colour.shape == (0, 3)
     assert model.render_rays(SHIFT - (0, 0, 1e30), (0, 0, 1)).colour.shape == (3,)
@@ -82,7 +96,6 @@ def test_odd_rays_are_answered_and_bad_ones_refused(model):
             model.render_rays(origin, direction)
 
 
-@pytest.mark.once
 def test_two_models_live_in_one_process_and_a_saved_one_renders_the_same(model, capture, tmp_path):
     camera = capture.held_out[0].camera
     before = model.render(camera)
@@ -98,7 +111,6 @@ def test_two_models_live_in_one_process_and_a_saved_one_renders_the_same(model, 
         other.render(camera)
 
 
-@pytest.mark.once
 def test_a_run_repeats_exactly_and_an_interrupted_one_ends_as_well(model, capture, tmp_path):
     with api.train(capture, SMALL, steps=200) as again:
         for name, array in again.scene.state().items():
@@ -115,7 +127,6 @@ def test_a_run_repeats_exactly_and_an_interrupted_one_ends_as_well(model, captur
     assert steps[0] == 1 and steps[-1] == 200 and (np.diff(steps) > 0).all()
 
 
-@pytest.mark.once
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(capture, tmp_path):
     def poison(progress):
         if progress.steps == 16:
@@ -127,7 +138,6 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(capture, tmp_path)
         assert np.isfinite(kept.render(capture.held_out[0].camera).colour).all()
 
 
-@pytest.mark.once
 def test_a_resumed_run_that_diverges_leaves_its_checkpoint_alone(model, capture, tmp_path):
     api.save_run(model, tmp_path)
     before = (tmp_path / "checkpoint.npz").read_bytes()
@@ -136,7 +146,6 @@ def test_a_resumed_run_that_diverges_leaves_its_checkpoint_alone(model, capture,
     assert (tmp_path / "checkpoint.npz").read_bytes() == before
 
 
-@pytest.mark.once
 def test_opaque_photos_train_on_their_own_background():
     views = ball().train + ball().held_out
     rgba = np.array([view.read() for view in views]) / 255
@@ -149,7 +158,6 @@ def test_opaque_photos_train_on_their_own_background():
         assert model.render(view).opacity[backdrop].mean() < 0.02  # no fog of its colour
 
 
-@pytest.mark.once
 def test_a_run_of_checkpoint_format_1_opens_and_resumes(tmp_path):
     run, capture = shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "run"), ball()
     with api.open_run(run) as stored:
@@ -158,7 +166,6 @@ def test_a_run_of_checkpoint_format_1_opens_and_resumes(tmp_path):
         assert api.evaluate(resumed, capture.held_out).psnr > 32.07
 
 
-@pytest.mark.once
 def test_metrics_have_their_closed_forms():
     grey, lighter = np.full((2, 20, 20, 3), [[[[0.5]]], [[[0.6]]]])
     assert metrics.psnr(grey, lighter) == pytest.approx(20)
@@ -167,7 +174,6 @@ def test_metrics_have_their_closed_forms():
     np.testing.assert_allclose(on_white(np.uint8([255, 0, 0, 51])), [1, 0.8, 0.8], atol=1e-6)
 
 
-@pytest.mark.once
 def test_damaged_foreign_and_newer_checkpoints_are_refused_by_name(model, tmp_path):
     api.save_run(model, tmp_path)
     path = tmp_path / "checkpoint.npz"
@@ -192,7 +198,6 @@ def test_damaged_foreign_and_newer_checkpoints_are_refused_by_name(model, tmp_pa
             api.open_run(tmp_path)
 
 
-@pytest.mark.once
 def test_a_failed_save_keeps_the_old_checkpoint(model, tmp_path, monkeypatch):
     def fill_the_disk(stream, **_):
         stream.write(b"half")
@@ -204,16 +209,3 @@ def test_a_failed_save_keeps_the_old_checkpoint(model, tmp_path, monkeypatch):
     with pytest.raises(api.NerfError, match="No space left"):
         api.save_run(model, tmp_path, overwrite=True)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
-
-
-@pytest.mark.once
-def test_the_manuals_examples_run(tmp_path, monkeypatch, ball_folder):
-    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-    code = re.sub(r"seconds=\d+", "seconds=1", code).replace(
-        '"scenes/lego"', repr(str(ball_folder))
-    )
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(code, names)
-    assert names["frame"].colour.shape == (48, 48, 3)
