@@ -103,8 +103,9 @@ def train(options: Options) -> None:
 
     following = command_line("render", run.path, "--out", run.path / "video.mp4", *own)
     say(f"{scores}. Saved in {run.path}. Next: {following}")
-    if watched:
-        watched.show_result()
+    with trainer.model:  # a program that calls `main` gets the memory back
+        if watched:
+            watched.show_result()
 
 
 if __name__ == "__main__":
