@@ -44,7 +44,7 @@ def photograph(pose: np.ndarray, size: Size, focal: float = FOCAL) -> Image.Imag
     pixels = focal * max(size)
     lens = np.array([[pixels, 0, size[0] / 2], [0, pixels, size[1] / 2], [0, 0, 1]])
     picture = Image.new("RGB", size)
-    for frame, normal, texture in _faces():  # the far before the near
+    for frame, normal, texture in faces():  # the far before the near
         homography = lens @ to_camera @ (frame - np.outer(position, (0, 0, 1)))
         outline = list(
             _in_front(np.array([(0, 0, 1), (1, 0, 1), (1, 1, 1), (0, 1, 1)]) @ homography.T)
@@ -133,8 +133,8 @@ def _in_front(corners: np.ndarray, near: float = 0.05) -> Iterator[tuple[float, 
 
 
 @cache
-def _faces() -> list[Face]:
-    random, faces = np.random.default_rng(0), []
+def faces() -> list[Face]:
+    random, found = np.random.default_rng(0), []
     for box, axis, side in itertools.product([ROOM, *BOXES], range(3), (0, 1)):
         low, high = np.array(box, float)
         edges = np.diag(high - low)
@@ -142,10 +142,10 @@ def _faces() -> list[Face]:
         density = TEXELS if box is ROOM else 3 * TEXELS
         texture = _texture(random, (int(density * across.sum()), int(density * down.sum())))
         normal = edges[axis] * (1 if bool(side) != (box is ROOM) else -1)
-        faces.append(
+        found.append(
             Face(np.column_stack([across, down, low + side * edges[axis]]), normal, texture)
         )
-    return faces
+    return found
 
 
 def _texture(random: np.random.Generator, size: Size) -> Image.Image:

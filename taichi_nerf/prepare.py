@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import tyro
@@ -50,13 +51,17 @@ def prepare(options: Options, runs: Path = Path("runs")) -> Path:
 
 def with_poses(arguments: Sequence[str], scene: Path | None, run: Path | None) -> list[str]:
     """The arguments of `train`, with a video or bare photos replaced by the scene made of them."""
-    from taichi_nerf.capture.sources import lacks_poses
+    from taichi_nerf.capture.sources import lacks_poses, looks_posed  # slow, for --help
 
     words = list(arguments)
-    if scene and run and (is_video(scene) or lacks_poses(scene)):
-        for place, (before, word) in enumerate(zip(["", *words], words, strict=False)):
-            if before not in ("--out", "--config") and absolute(word) == absolute(scene):
-                words[place] = str(prepare(Options(scene), absolute(run).parent))
+    if not (scene and run and (is_video(scene) or lacks_poses(scene))):
+        return words
+    source = absolute(scene)
+    if source.is_dir() and looks_posed(source.parent):
+        say(f"{source.parent} has poses already. To train on those, give that folder.")
+    for place, (before, word) in enumerate(pairwise(["", *words])):
+        if before not in ("--out", "--config") and absolute(word) == source:
+            words[place] = str(prepare(Options(source), absolute(run).parent))
     return words
 
 

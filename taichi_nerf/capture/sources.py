@@ -39,7 +39,7 @@ def lacks_poses(scene: Path) -> bool:
     if not scene.is_dir() or _sources(scene)[1]:
         return False
     return bool(photos_in(scene)) or not any(
-        map(_looks_posed, filter(os.path.isdir, visible(scene)))
+        map(looks_posed, filter(os.path.isdir, visible(scene)))
     )
 
 
@@ -90,10 +90,10 @@ def _without_poses(files: SceneFiles) -> str:
     photos = sum(len(photos_in(parent)) for parent in {path.parent for path in files.paths})
     message = f"{folder} holds {photos} photos but no poses: it needs {POSE_FILES}."
     nearby = [folder.parent, *filter(os.path.isdir, visible(folder))]
-    if other := next(filter(_looks_posed, nearby), None):
+    if other := next(filter(looks_posed, nearby), None):
         message += f" Did you mean {other}?"
     return f"{message} {MAKING_POSES}"
 
 
-def _looks_posed(folder: Path) -> bool:
+def looks_posed(folder: Path) -> bool:
     return any(find_named(folder, n) for n in (*json_scene.TRAIN_FILES, "sparse", llff.FILE_NAME))

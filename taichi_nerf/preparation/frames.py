@@ -19,7 +19,7 @@ def extract_frames(
 ) -> tuple[list[Picture], list[str]]:
     videos = [open_video(path, settings) for path in footage.files]
     pictures, notes = [], []
-    for video, stem in zip(videos, plain_stems(footage.files, footage.path), strict=True):
+    for video, stem in zip(videos, plain_stems(footage.files), strict=True):
         with writing(folder):
             raw, seen = _set_aside(video, folder / stem, settings.frames)
             pictures += _develop_all(raw, video)

@@ -57,7 +57,7 @@ def copy_photos(
         picture = Picture(path.name, repr((image.size, *lens)), _focal(tags, image.size))
         return picture, str(tags.get(Tag.DateTimeOriginal, ""))
 
-    tasks = list(zip(footage.files, plain_stems(footage.files, footage.path), strict=True))
+    tasks = list(zip(footage.files, plain_stems(footage.files), strict=True))
     copies = list(filter(None, in_parallel("Reading photos", copy, tasks)))
     if not copies:
         raise NerfError(f"No photo in {footage.path} can be read. {notes[0]} Copy them again.")
@@ -73,14 +73,15 @@ def _read(path: Path, settings: PrepareSettings) -> tuple[Image.Image, Tags, boo
             raise ValueError(f"it is only {file.width}x{file.height}")
         stored, size = (file.format, file.mode, file.size), settings.reduced(file.size)
         file.draft(None, size)
+        file.load()  # before the tags are read, since Pillow turns a TIFF as it loads it
         exif = file.getexif()
         tags = dict(exif) | exif.get_ifd(ExifTags.IFD.Exif)
         profile = _foreign_profile(file)
         image = _in_srgb(_as_bytes(file).resize(size, Image.Resampling.LANCZOS), profile)
     image.getexif()[Tag.Orientation] = orientation = tags.get(Tag.Orientation, 1)
-    is_plain = path.suffix.lower() != ".png" and stored == ("JPEG", "RGB", size)
     image.info.pop("exif", None)  # Pillow would write it anew, and fail on some makers' tags
     ImageOps.exif_transpose(image, in_place=True)
+    is_plain = path.suffix.lower() != ".png" and stored == ("JPEG", "RGB", size)
     return image, tags, is_plain and orientation == 1 and not profile
 
 

@@ -1,8 +1,9 @@
 """The scene's pictures, whether photos or frames: upright, in sRGB, and named to suit COLMAP."""
 
+import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +16,9 @@ class Picture(NamedTuple):
     focal: float | None = None  # in pixels, where the photo's tags give it
 
 
-def plain_stems(files: Iterable[Path], root: Path) -> list[str]:
+def plain_stems(files: Sequence[Path]) -> list[str]:
     """A different stem for each file. COLMAP's lists of names cannot hold spaces."""
+    root = os.path.commonpath([file.parent for file in files])
     stems, taken = [], set()
     for file in files:
         place = "_".join((*file.relative_to(root).parent.parts, file.stem))

@@ -57,22 +57,26 @@ class SceneFolder:
         self._check_free(overwrite)
         with writing(self.path):
             self.work.parent.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.work.parent / "lock", timeout=0)
             try:
-                lock = FileLock(self.work.parent / "lock").acquire(timeout=0)
+                lock.acquire()
             except Timeout:
                 raise NerfError(
                     f"Another process is preparing {self.path}. "
                     "Wait for it, or choose another --out."
                 ) from None
-        with lock:
-            is_ours = _read(self.work / "origin.json") == self._origin
-            if not (is_ours and (self.work / "images").is_dir()):
+        try:
+            if _read(self.work / "origin.json") != self._origin or not self._is_unpublished():
                 with writing(self.work):
                     make_empty(self.work)
-                    (self.work / "images").mkdir()
                 write_json(self.work / "origin.json", self._origin)
             yield
-        shutil.rmtree(self.work.parent)
+        finally:
+            lock.release()
+            if not (self._is_unpublished() and self.finished_stages()):  # nothing worth keeping
+                shutil.rmtree(self.work.parent, ignore_errors=True)
+                with suppress(OSError):
+                    self.path.rmdir()
 
     def stage(self, name: str, work: Callable[[], Document | None]) -> Document:
         """What the work returned, now or in an earlier run."""
@@ -81,7 +85,8 @@ class SceneFolder:
         return read_json(mark)
 
     def finished_stages(self) -> list[str]:
-        return sorted({mark.stem for mark in self.work.glob("*.json")} - {"origin"})
+        marks = sorted(self.work.glob("*.json"), key=os.path.getmtime)
+        return [mark.stem for mark in marks if mark.stem != "origin"]
 
     def publish(self, report: Document) -> Prepared:
         self._check_free(overwrite=True)  # again, since minutes have passed
@@ -118,6 +123,9 @@ class SceneFolder:
                 f"{self.path} holds a scene made from other pictures, or with other options. "
                 "Add --overwrite to replace it, or choose another --out."
             )
+
+    def _is_unpublished(self) -> bool:
+        return (self.work / "images").is_dir()
 
     def _is_of_footage(self) -> bool:
         origins = _read(self.path / RECORD).get("origin"), _read(self.work / "origin.json")

@@ -12,7 +12,7 @@ from scipy.ndimage import maximum_filter1d
 
 ENOUGH_FRAMES = 120  # for one subject; a longer walk takes more, to keep them overlapping
 LEAST_WORTH = 0.02  # below this a frame only repeats its neighbours, or is a blur of them
-EASY_GAP, WIDEST_GAP = 0.14, 0.3  # what matching always bridges, and what it usually does
+EASY_GAP, WIDEST_GAP = 0.14, 0.25  # what matching always bridges, and what it usually does
 NEIGHBOURHOOD = 9  # frames that show enough of the same for their sharpness to be compared
 
 
@@ -40,6 +40,7 @@ class Selection:
             return None
         _, distances, sharpness = np.array(self.kept).T
         steps = np.pad(np.diff(distances), 1, "edge")
+        steps[0] = distances[1]  # from the very start, which an earlier frame may have held
         gaps = steps[:-1] + steps[1:]
         clarity = (sharpness + 1e-9) / (maximum_filter1d(sharpness, NEIGHBOURHOOD) + 1e-9)
         # The floor under the gaps lets clarity decide among frames from the very same place.
