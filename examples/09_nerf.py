@@ -59,16 +59,16 @@ def lesson() -> Figure:
     samples = Samples(storage, rays, SIZE * 128)  # a ray keeps at most 128
     picker = PixelPicker(storage, photos, space, samples, follow_error=False)
     picker.reweigh()  # totals the pixels' chances, which stay equal here
-    marcher = Marcher(storage, field, occupancy, samples)
     networks = FieldPasses(storage, field, samples)
+    marcher = Marcher(storage, networks, occupancy)
     compositor = Compositor(storage, samples)
     loss = PhotometricLoss(storage, picker, compositor)
     adam = Adam(storage, field.parameters())
 
     def render(keys: list[int], random_background: bool) -> None:
         loss.choose_backgrounds(keys[0], WHITE, random_background)
-        marcher.march(keys[1], STEP_LENGTH, stop=LEAST_LIGHT, sure=0)  # rays -> samples
-        networks.forward()  # positions -> densities and colours
+        marcher.march(keys[1], STEP_LENGTH, stop=LEAST_LIGHT, sure=0)  # rays -> encoded samples
+        networks.forward()  # -> densities and colours
         compositor.forward()  # -> pixels
 
     def photograph(camera: api.Camera) -> np.ndarray:

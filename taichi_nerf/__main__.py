@@ -11,7 +11,7 @@ COMMANDS = {
     "check": "say what a scene holds and what is wrong with it",
     "evaluate": "score a run on all its held-out views",
     "render": "render a run as a video or frames, with depth and normals",
-    "export": "save a run as a mesh or a point cloud",
+    "export": "save a run as a mesh, a point cloud or its refined cameras",
     "view": "fly through a run in a window",
 }
 

@@ -15,22 +15,35 @@ from taichi_nerf.run_options import CropOptions
 
 @dataclass(frozen=True, kw_only=True)
 class Options(SurfaceSettings, CropOptions):
-    """Save a run's surface as a coloured mesh or point cloud, in the scene's frame and units."""
+    """Save a run's coloured mesh, point cloud or cameras, in the scene's frame and units."""
 
     out: Path
-    """A .ply, .obj or .glb file."""
+    """A .ply, .obj or .glb file; or a .json file, for the training cameras as refined."""
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
     """Replace that file if it exists."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     with clean_exit():
-        export(parse(Options, "export", arguments))
+        options = parse(Options, "export", arguments)
+        export = export_cameras if options.out.suffix.lower() == ".json" else export_surface
+        export(options)
 
 
-def export(options: Options) -> None:
+def export_cameras(options: Options) -> None:
+    check_file(options.out, [".json"], options.overwrite)
+    from taichi_nerf import api
+
+    with options.open() as model:
+        api.write_cameras(options.out, model.cameras, model.origin.names)
+    poses = "refined" if model.settings.refine_poses == "on" else "as given"
+    say(f"Saved {len(model.origin.cameras)} cameras, their poses {poses}, in {options.out}.")
+
+
+def export_surface(options: Options) -> None:
     vertices = options.point_count if options.points else (options.resolution or 128) ** 2
-    check_file(options.out, FORMATS, options.overwrite, vertices * LEAST_BYTES_PER_VERTEX)
+    least_bytes = vertices * LEAST_BYTES_PER_VERTEX
+    check_file(options.out, [*FORMATS, ".json"], options.overwrite, least_bytes)
     # Imported late, so that --help and mistakes in the options need not wait for Taichi.
     from taichi_nerf import api
 

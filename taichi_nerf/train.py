@@ -79,6 +79,8 @@ def train(options: Options) -> None:
             watched = WatchedTrainer(run, *task)
         trainer = cleanup.enter_context(watched or api.Trainer(*task))
         say(f"The scene is {KINDS[str(trainer.model.settings.kind)]}.")
+        if trainer.model.settings.refine_poses == "on" and options.settings.refine_poses is None:
+            say("Its silhouettes disagree with each other, so the poses will be refined.")
         if trainer.done:
             say("That budget is already spent. A larger --seconds or --steps extends the run.")
         own = ("--encoding", options.own_encoding) if options.own_encoding else ()

@@ -32,7 +32,16 @@ STORED_OPTIONS = {
 }
 # What a run has derived, and must derive again if one of these options changes.
 SIZED = {"finest", "strata", "table_bits"}
-FRAMED = SIZED | {"kind", "bounds", "fog", "distortion", "reach"}
+FRAMED = SIZED | {
+    "kind",
+    "bounds",
+    "fog",
+    "distortion",
+    "empty_density",
+    "reach",
+    "refine_poses",
+    "fit_exposure",
+}
 FOLLOWS_FROM = {
     "scene": FRAMED | {"downscale", "masks", "axes"},
     "masks": FRAMED,

@@ -158,12 +158,14 @@ def test_opaque_photos_train_on_their_own_background():
         assert model.render(view).opacity[backdrop].mean() < 0.02  # no fog of its colour
 
 
-def test_a_run_of_checkpoint_format_1_opens_and_resumes(tmp_path):
-    run, capture = shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "run"), ball()
+@pytest.mark.parametrize(("version", "score"), [(1, 32.13), (2, 31.72)])
+def test_a_run_of_an_older_checkpoint_format_opens_and_resumes(tmp_path, version, score):
+    fixture = Path(__file__).parent / f"format_{version}"
+    run, capture = shutil.copytree(fixture, tmp_path / "run"), ball()
     with api.open_run(run) as stored:
-        assert api.evaluate(stored, capture.held_out).psnr == pytest.approx(32.07, abs=0.05)
+        assert api.evaluate(stored, capture.held_out).psnr == pytest.approx(score, abs=0.05)
     with api.train(capture, steps=200, out=run, resume=True) as resumed:
-        assert api.evaluate(resumed, capture.held_out).psnr > 32.07
+        assert api.evaluate(resumed, capture.held_out).psnr > score
 
 
 def test_metrics_have_their_closed_forms():

@@ -20,7 +20,8 @@ SCENES = [small_scenes.wires, small_scenes.fog, small_scenes.overflowing, small_
 @pytest.mark.parametrize(("scene", "widest"), list(zip(SCENES, (2.5, 5, 5.5, 1.7), strict=True)))
 def test_the_bounds_hold_the_subject_and_little_else(scene, widest):
     capture, subject = scene()
-    low, high = find_bounds(Photos(capture.train), frame(capture).box)
+    (low, high), agree = find_bounds(Photos(capture.train), frame(capture).box)
+    assert agree
     assert ((low < subject) & (subject < high)).all()
     assert (high - low).max() < widest
 
@@ -28,7 +29,9 @@ def test_the_bounds_hold_the_subject_and_little_else(scene, widest):
 def test_wrong_poses_in_an_eighth_of_the_photos_carve_nothing_real():
     capture, subject = small_scenes.wrong_poses()
     photos = Photos(capture.train)
-    low, high = box = find_bounds(photos, frame(capture).box)
+    box, agree = find_bounds(photos, frame(capture).box)
+    low, high = box
+    assert not agree
     assert ((low < subject) & (subject < high)).all()
     space = SceneSpace.around(box)
     spared = carve(photos, space, 128)

@@ -131,6 +131,7 @@ def test_a_whole_step_matches_numpy_and_finite_differences(storage, settings):
             yield w @ np.abs(s[own, None] - s[own]) @ w * (ray % 3 != 0)
 
     upstream = rng.normal(size=(37, 3))
+    pipeline.passes.encode()
     pipeline.learn_from_samples(
         pipeline.passes, 10**6, lambda _: fill(compositor.pixel.grad, upstream), True
     )

@@ -117,13 +117,18 @@ def test_ignored_pixels_get_no_gradient_and_are_not_empty(storage, monkeypatch):
     assert not picker.rays.transparency.to_numpy()[masked].any()
 
 
-@pytest.mark.parametrize("shape", [(5000, 4), (33, 20), (3, 5, 7, 6), (7,)])
-def test_adam_matches_numpy_and_leaves_untouched_entries_alone(storage, shape):
+@pytest.mark.parametrize(
+    ("shape", "lean"), [((5000, 4), True), ((33, 20), False), ((3, 5, 7, 6), True), ((7,), False)]
+)
+def test_adam_matches_numpy_and_leaves_untouched_entries_alone(storage, shape, lean):
     rng = np.random.default_rng(0)
     with storage.tree() as tree:
         parameter = tree.field(ti.f32, *shape, grad=True)
-    beta_1, beta_2, entry = 0.8, 0.96, np.gcd(shape[-1], 4)
-    optimiser = adam.Adam(storage, {"only": parameter}, (beta_1, beta_2))
+    beta_1, beta_2, entry = 0 if lean else 0.8, 0.96, np.gcd(shape[-1], 4)
+    if lean:
+        optimiser = adam.LeanAdam(storage, {"only": parameter}, beta_2)
+    else:
+        optimiser = adam.Adam(storage, {"only": parameter}, (beta_1, beta_2))
     value = rng.normal(size=shape).reshape(-1, entry)
     mean, square = np.zeros((2, *value.shape))
     fill(parameter, value.reshape(shape))
@@ -133,7 +138,8 @@ def test_adam_matches_numpy_and_leaves_untouched_entries_alone(storage, shape):
         fill(parameter.grad, gradient.reshape(shape))
         optimiser.step(0.1, step)
         mean[touched] += (1 - beta_1) * (gradient - mean)[touched]
-        square[touched] += (1 - beta_2) * (gradient**2 - square)[touched]
+        squared = np.mean(gradient**2, axis=1, keepdims=True) if lean else gradient**2
+        square[touched] += (1 - beta_2) * (squared - square)[touched]
         size = np.sqrt(square / (1 - beta_2**step))
         value[touched] -= 0.1 * mean[touched] / (1 - beta_1**step) / size[touched]
         close(parameter.to_numpy().reshape(-1, entry), value, 1e-5)

@@ -19,8 +19,9 @@ from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import Array, Static, Vec3Array
 from taichi_nerf.sampling.hull import find_hull
 from taichi_nerf.sampling.occupancy import CARVED, FULL_LIFE, Occupancy
+from taichi_nerf.tracing.frame import FINE_STRIDE
 from taichi_nerf.tracing.march import MAX_KEPT
-from taichi_nerf.tracing.refresh import probe_cells, renew_cells
+from taichi_nerf.tracing.refresh import SECOND_CHANCE, probe_cells, renew_cells
 
 SETTINGS = api.FastSettings(
     bounds=(0, 0, 0, 1, 1, 1),
@@ -152,6 +153,23 @@ def test_a_ray_that_should_be_clear_leaves_light_for_a_gradient_in_any_fog(parts
     assert 0.1 < np.exp(-np.exp(10) * length.sum()) < 0.5
 
 
+def test_marching_leaves_out_every_other_stratum_of_a_void(parts):
+    model, pipeline = parts
+    randomise(model, log_density=-8, spread=0)
+    (t,), _ = march(pipeline, np.array([[0.5, 0.5, 0]]), np.eye(3)[2:], 1 / 32, stop=0, sure=0)
+    np.testing.assert_allclose(np.diff(t), [2 / 32] * 15, atol=1e-5)
+
+
+def test_marching_hands_on_the_encodings_that_it_kept_and_those_it_had_no_room_for(parts):
+    model, pipeline = parts
+    parameters, _ = randomise(model, log_density=-1)
+    ts, _ = march(pipeline, *rays_at_cube(9000), 1 / 32, stop=0, sure=0)
+    assert min(map(len, ts)) < 2 * pipeline.samples.capacity // 9000 < max(map(len, ts))
+    points = pipeline.samples.position.to_numpy()[: pipeline.samples.count[None]]
+    expected = reference.hash_encoding(parameters["grid"], points, 8, 2, 12)
+    close(pipeline.passes._first.input.to_numpy()[: len(points)], expected)
+
+
 def test_a_full_batch_drops_whole_rays(parts):
     model, pipeline = parts
     randomise(model, log_density=-3, spread=0)
@@ -165,16 +183,16 @@ def test_tracing_matches_a_plain_walk(parts):
     model, _ = parts
     parameters, cells = randomise(model, log_density=2)
     origins, directions = rays_at_cube(60)
-    traced = model.render_rays(origins, directions, samples=True)
+    traced, step = model.render_rays(origins, directions, samples=True), FINE_STRIDE / 64
     for n, (near, far) in enumerate(zip(*reference.cube_span(origins, directions), strict=True)):
-        t = np.arange(near + 0.5 / 64, far, 1 / 64)
+        t = np.arange(near + step / 2, far, step)
         t = t[live_at(cells, origins[n] + t[:, None] * directions[n])]
         points, towards = (
             origins[n] + t[:, None] * directions[n],
             np.tile(directions[n], (len(t), 1)),
         )
         density, colour = reference.radiance_field(parameters, SETTINGS, points, towards)
-        alpha = 1 - np.exp(-density / 64)
+        alpha = 1 - np.exp(-density * step)
         count = min(len(t), np.sum(np.cumprod(1 - alpha) > SETTINGS.stop_transmittance) + 1)
         alpha[np.cumprod(1 - alpha) <= SETTINGS.stop_transmittance] = 1
         through = np.cumprod([1, *(1 - alpha)])
@@ -235,6 +253,15 @@ def test_probes_take_turns_and_samples_renew_their_cells(parts):
 
     probe_cells(scene.occupancy, scene.field, 1, 0, 1, 1e-3)
     np.testing.assert_array_equal(life_of(scene.occupancy), np.where(cells, FULL_LIFE, CARVED))
+
+
+def test_dead_cells_get_a_second_chance_now_and_then(parts):
+    model, _ = parts
+    randomise(model, log_density=0)
+    occupancy = model.scene.occupancy
+    occupancy.restore(np.zeros(occupancy.life.shape))
+    probe_cells(occupancy, model.scene.field, 1, 0, 1, 1e-3)
+    assert np.mean(life_of(occupancy) == FULL_LIFE) == pytest.approx(SECOND_CHANCE, abs=0.03)
 
 
 def test_the_hull_counts_the_frames_that_hold_a_cell_and_carves_what_is_clear():

@@ -12,7 +12,9 @@ from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import Patch, Static, Vec3
 
 # What else a checkpoint holds, beside the trainable fields.
-TAKEN_NAMES = re.compile(r"header|occupancy|tile_weights|(trunk|density|colour)_\d+")
+TAKEN_NAMES = re.compile(
+    r"header|occupancy|tile_weights|pose_corrections|log_gains|(trunk|density|colour)_\d+"
+)
 
 
 @ti.data_oriented
@@ -49,6 +51,13 @@ class Encoding:
         """
         self._response.grad[None] = 1
         self._respond.grad(samples, gradient)
+
+    def position_gradient(self, point: Vec3, gradient: Static, s: ti.i32) -> Vec3:
+        """A `ti.func`, from the gradient of a point's encoding, in row s, to that of the point.
+
+        Only refining poses needs it.
+        """
+        raise NotImplementedError
 
     @ti.kernel
     def _respond(self, samples: Static, gradient: Static):

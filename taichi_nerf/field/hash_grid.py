@@ -21,6 +21,14 @@ from taichi_nerf.runtime.types import IVec3, Patch, Static, Vec3
 # Found by search: with 2^15 to 2^20 entries, vertices that share one are far apart, both in space
 # and within the planes of the axes, where the flat faces of a scene often lie.
 HASH_STRIDES = (1, 1009639, 184647)
+CORNERS = [(n & 1, n >> 1 & 1, n >> 2) for n in range(8)]
+
+
+@ti.func
+def _trilinear(low: Vec3, high: Vec3) -> Patch:
+    """The weights of a cell's corners, from those of its low and its high wall along each axis."""
+    share = ti.Matrix.rows([low, high])
+    return ti.Vector([share[x, 0] * share[y, 1] * share[z, 2] for x, y, z in ti.static(CORNERS)])
 
 
 class HashGrid(Encoding):
@@ -37,6 +45,8 @@ class HashGrid(Encoding):
             # Data, not constants, so that scenes of any resolution share the compiled kernels.
             self._resolution = tree.field(ti.f32, levels)
             self._strides = tree.field(ti.i32, levels, vector=3)
+            self.open_levels = tree.field(ti.i32)  # finer ones get no gradient, and stay blank
+        self.open_levels[None] = levels
 
     def set_resolutions(self, coarsest: int, finest: int) -> None:
         resolutions = np.rint(np.geomspace(coarsest, finest, self.levels)).astype(int)
@@ -47,40 +57,52 @@ class HashGrid(Encoding):
 
     @ti.func
     def _vertices(self, point: Vec3, level: ti.i32) -> tuple[Patch, Patch]:
-        """The table's rows for the vertices around a point, and their trilinear weights."""
+        """The table's rows for the vertices around a point, and its place in their cell."""
         scaled, strides = point * self._resolution[level], self._strides[level]
         cell = ti.floor(scaled)
         first = ti.cast(cell, ti.i32).dot(strides)
-        share = ti.Matrix.rows([1 - (scaled - cell), scaled - cell])
-        corners = ti.static([(n & 1, n >> 1 & 1, n >> 2) for n in range(8)])
-        entries = ti.Vector([first + strides.dot(IVec3(corner)) for corner in corners])
-        weights = ti.Vector([share[x, 0] * share[y, 1] * share[z, 2] for x, y, z in corners])
-        return level * self.entries + (entries & (self.entries - 1)), weights
+        entries = ti.Vector([first + strides.dot(IVec3(corner)) for corner in ti.static(CORNERS)])
+        return level * self.entries + (entries & (self.entries - 1)), scaled - cell
 
     @ti.func
     def encode(self, point: Vec3) -> Patch:
         encoding = ti.Vector.zero(ti.f32, self.width)
         for level in range(self.levels):
-            rows, weights = self._vertices(point, level)
-            features = ti.Vector.zero(ti.f32, self.features)
+            rows, place = self._vertices(point, level)
+            weights, features = _trilinear(1 - place, place), ti.Vector.zero(ti.f32, self.features)
             for n in ti.static(range(8)):
                 features += weights[n] * load_row(self.table, rows[n], 0, self.features)
             for n in ti.static(range(self.features)):
                 encoding[level * self.features + n] = features[n]
         return encoding
 
+    @ti.func
+    def position_gradient(self, point: Vec3, gradient: Static, s: ti.i32) -> Vec3:
+        total = Vec3(0)
+        for level in range(self.open_levels[None]):
+            rows, place = self._vertices(point, level)
+            upstream = load_row(gradient, s, level * self.features, self.features)
+            d_weights = ti.Vector.zero(ti.f32, 8)
+            for n in ti.static(range(8)):
+                d_weights[n] = upstream.dot(load_row(self.table, rows[n], 0, self.features))
+            for axis in ti.static(range(3)):
+                low, high = 1 - place, place
+                low[axis], high[axis] = -1, 1  # their derivatives
+                total[axis] += self._resolution[level] * d_weights.dot(_trilinear(low, high))
+        return total
+
     @ti.kernel
     def backward(self, samples: Static, gradient: Static):
         if ti.static(self._on_gpu):
             # Level by level, so that the atomics of a warp land in one table.
-            for level, s in ti.ndrange(self.levels, samples.count[None]):
+            for level, s in ti.ndrange(self.open_levels[None], samples.count[None]):
                 self._scatter(samples, gradient, s, level, 0)
         else:
             # Float atomics are slow on a CPU, and their order would vary. Instead, each slice of
             # each level's table has one owner, which reads all the samples.
             ti.loop_config(block_dim=1)
-            for owner in range(self.levels * self._slices):
-                level = self.levels - 1 - owner // self._slices  # the slowest levels start first
+            for owner in range(self.open_levels[None] * self._slices):
+                level = self.open_levels[None] - 1 - owner // self._slices  # the slowest first
                 for s in range(samples.count[None]):
                     self._scatter(samples, gradient, s, level, owner % self._slices)
 
@@ -88,7 +110,8 @@ class HashGrid(Encoding):
     def _scatter(
         self, samples: Static, gradient: Static, s: ti.i32, level: ti.i32, own: ti.i32
     ) -> None:
-        rows, weights = self._vertices(samples.position[s], level)
+        rows, place = self._vertices(samples.position[s], level)
+        weights = _trilinear(1 - place, place)
         upstream = load_row(gradient, s, level * self.features, self.features)
         for n in ti.static(range(8)):
             addend = weights[n] * upstream

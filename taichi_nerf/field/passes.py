@@ -11,7 +11,7 @@ from taichi_nerf.field.product import load_row, store_row
 from taichi_nerf.field.radiance import RadianceField, to_colour
 from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.storage import Storage
-from taichi_nerf.runtime.types import Static, Vec4
+from taichi_nerf.runtime.types import Patch, Static, Vec3, Vec4
 from taichi_nerf.sampling.samples import Samples
 
 
@@ -36,17 +36,18 @@ class FieldPasses:
         self._first = self._trunk or self._density  # whichever reads the position's encoding
 
     def forward_density(self) -> None:
-        """From the samples' positions to their densities."""
-        self._encode()
+        """From the samples' encodings to their densities."""
         if self._trunk:
             self._trunk.forward()
         self._density.forward()
         self._activate_density()
 
-    def forward(self) -> None:
-        """From the samples' positions to their densities and colours."""
+    def forward(self, matte: bool = False) -> None:
+        """From the samples' encodings to their densities and colours; if `matte`, blind to the
+        direction.
+        """
         self.forward_density()
-        self._feed_colour()
+        self._feed_colour(0 if matte else 1)
         self._colour.forward()
         self._activate_colour()
 
@@ -67,12 +68,21 @@ class FieldPasses:
             self.field.encoding.backward(self.samples, self._first.input)
 
     @ti.kernel
-    def _encode(self):
+    def encode(self):
+        """From the samples' positions to their encodings."""
         for s in range(self.samples.count[None]):
-            encoded = self.field.encode_position(self.samples.position[s])
-            store_row(self._first.input, s, 0, encoded)
-            if ti.static(self._first.joined_at):
-                store_row(self._first.joined, s, self._first.joined_at, encoded)
+            self.put_encoding(s, self.field.encode_position(self.samples.position[s]))
+
+    @ti.func
+    def put_encoding(self, s: ti.i32, encoded: Patch) -> None:
+        store_row(self._first.input, s, 0, encoded)
+        if ti.static(self._first.joined_at):
+            store_row(self._first.joined, s, self._first.joined_at, encoded)
+
+    @ti.func
+    def position_gradient(self, s: ti.i32) -> Vec3:
+        """After `backward`."""
+        return self.field.encoding.position_gradient(self.samples.position[s], self._first.input, s)
 
     @ti.kernel
     def _activate_density(self):
@@ -80,11 +90,11 @@ class FieldPasses:
             self.samples.density[s] = self.field.to_density(self._density.output[s, 0])
 
     @ti.kernel
-    def _feed_colour(self):
+    def _feed_colour(self, gloss: ti.f32):
         for s in range(self.samples.count[None]):
             _copy_row(self._features, 0, self._colour.input, s, self._features.shape[1], add=False)
             view = self.field.encode_direction(self.samples.rays.direction[self.samples.ray[s]])
-            store_row(self._colour.joined, s, self._colour.joined_at, view)
+            store_row(self._colour.joined, s, self._colour.joined_at, gloss * view)
 
     @ti.kernel
     def _activate_colour(self):

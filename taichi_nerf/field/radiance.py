@@ -86,8 +86,8 @@ class RadianceField:
     def parameters(self) -> dict[str, ti.Field]:
         return self.encoding.parameters | self.network_weights()
 
-    def randomise(self, rng: np.random.Generator, density: float) -> None:
-        """Start as a grey fog of about this density."""
+    def randomise(self, rng: np.random.Generator, density: float, matte: bool = False) -> None:
+        """Start as a grey fog of about this density. A `matte` one ignores the direction."""
         for name, field in self.encoding.parameters.items():
             upload(field, self.encoding.initial(name, rng))
         for network in self.networks().values():
@@ -96,6 +96,8 @@ class RadianceField:
                 if layer is self.density_net.layers[-1]:
                     scale = self.design.relu_scale
                     weights[-1, 0] = density / scale if scale else np.log(density)
+                if matte and network is self.colour_net:
+                    weights[layer.passed_on :] = 0
                 upload(layer.weights, weights)
 
     @ti.func

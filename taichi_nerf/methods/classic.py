@@ -6,7 +6,7 @@ docs/classic.md lists where `PaperSettings` departs from the authors' code.
 from dataclasses import dataclass
 from typing import ClassVar
 
-from taichi_nerf.methods.settings import Activation, Directions, Sampler, Settings
+from taichi_nerf.methods.settings import Activation, Directions, Sampler, Settings, Switch
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class PaperSettings(Settings):
     reach: float = 0.25
     stop_transmittance: float | None = 1e-7
     carve: bool = False
+
+    refine_poses: Switch | None = "off"
+    fit_exposure: Switch | None = "off"
 
     follow_error: bool = False
     random_background: bool = False

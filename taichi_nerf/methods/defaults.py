@@ -21,6 +21,8 @@ GPU_BATCH = 2**17
 # would let each photo paint itself onto whatever is just in front of its camera.
 FOG_WITH_ALPHA, FOG_WITHOUT_ALPHA = 10.0, 0.3
 DISTORTION = {"object": 0.04, "forward": 0.01, "unbounded": 0.005}
+# An object may be a wisp of smoke. In a room, whatever is that thin is a haze that costs time.
+EMPTY_DENSITY = {"object": 0.05, "forward": 5.0, "unbounded": 5.0}
 STRATA_PER_PIXEL = {"object": 0.55, "forward": 0.55, "unbounded": 0.4}
 
 
@@ -28,7 +30,10 @@ def resolve(
     settings: Settings, photos: Photos, framing: Framing, frustum: np.ndarray | None, seconds: float
 ) -> Settings:
     """Fill in every setting that was left as None, for a run of about so many `seconds`."""
-    bounds = settings.bounds or tuple(_bounds(settings, photos, framing).flat)
+    box, poses_agree = framing.box, True
+    if framing.kind == "object" and not settings.bounds and not settings.reach:
+        box, poses_agree = find_bounds(photos, framing.box)
+    bounds = settings.bounds or tuple(box.flat)
     if not np.allclose(bounds, framing.box.flat, atol=1e-3 * framing.radius, rtol=0):
         settings = replace(settings, reach=0)  # it is a share of the cameras' own box
     detail = _pixels_across(photos, framing, SceneSpace.around(bounds), frustum)
@@ -38,12 +43,15 @@ def resolve(
     derived: dict[str, Any] = {
         "kind": framing.kind,
         "bounds": bounds,
-        "batch": _batch(),
+        "batch": _batch(seconds),
         "finest": finest,
-        "table_bits": 17 if framing.kind == "object" else _table_bits(finest, seconds),
+        "table_bits": _table_bits(finest, seconds),
         "strata": int(np.clip(STRATA_PER_PIXEL[framing.kind] * detail, 64, 1024)),
         "fog": FOG_WITH_ALPHA if photos.backdrop.transparent else FOG_WITHOUT_ALPHA,
+        "empty_density": EMPTY_DENSITY[framing.kind],
         "distortion": DISTORTION[framing.kind],
+        "refine_poses": "off" if poses_agree or settings.encoding != "hash" else "on",
+        "fit_exposure": "off" if framing.kind == "object" else "on",
         "stop_transmittance": 0.03 if settings.sampler == "occupancy" else 1e-3,
     }
     return replace(settings, **{n: v for n, v in derived.items() if getattr(settings, n) is None})
@@ -71,25 +79,21 @@ def _speed() -> float:
     return 6 if device.is_gpu else math.sqrt(device.threads / 2)
 
 
-def _bounds(settings: Settings, photos: Photos, framing: Framing) -> np.ndarray:
-    if framing.kind == "object" and not settings.reach:
-        return find_bounds(photos, framing.box)
-    return framing.box
-
-
 def _table_bits(finest: int, seconds: float) -> int:
-    """A whole scene has more surface than an object, and so more vertices that share entries.
-    But a table that outgrows the cache slows every step, which only a long run can afford.
+    """Enough for the vertices on a scene's surfaces. But every step goes through the whole table,
+    which a short run cannot afford.
     """
-    effort = seconds * _speed()
-    affordable = 17 + (effort > 300) + (effort > 900)
-    return int(np.clip(round(math.log2(finest**2 / 2)), 17, affordable))
+    most = 20 if backend.current().arch in ("cpu", "cuda") else 19  # 128 MiB, with its gradient
+    affordable = 17 + sum(seconds * _speed() > effort for effort in (8, 16, 240))
+    return int(np.clip(round(math.log2(2 * finest**2)), 17, min(affordable, most)))
 
 
-def _batch() -> int:
+def _batch(seconds: float) -> int:
+    """A long run loses nothing by fewer, larger steps, and saves on what each costs by itself."""
     device = backend.current()
     pairs = 2 ** int(math.log2(max(1, device.threads // 2)))
-    return GPU_BATCH if device.is_gpu else min(CPU_BATCH * pairs, GPU_BATCH)
+    doublings = sum(seconds > length for length in (90, 240))
+    return GPU_BATCH if device.is_gpu else min(CPU_BATCH * max(pairs, 2**doublings), GPU_BATCH)
 
 
 def _pixels_across(

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +20,7 @@ from taichi_nerf.errors import NerfError
 from taichi_nerf.field.encoding import Encoding
 from taichi_nerf.methods.depth_kinds import DepthKind
 from taichi_nerf.methods.scene import Scene
-from taichi_nerf.methods.settings import Box, Settings, check_choice, check_number
+from taichi_nerf.methods.settings import Box, Settings, check_box, check_choice, check_number
 from taichi_nerf.rays.lens import pack_cameras
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.transfer import to_device
@@ -48,6 +47,7 @@ class Origin:
     frustum: np.ndarray | None = None  # of a forward-facing scene
     masks: MaskUse = "auto"
     axes: Axes = "opengl"
+    names: tuple[str, ...] = ()  # of the training photos
 
     def options(self) -> dict[str, Any]:
         """The options of `train` that read the same capture again."""
@@ -107,7 +107,9 @@ class Model:
         self.steps, self.train_seconds, self.wall_seconds = 0, 0.0, 0.0
         self._crop: Box | None = None
         self._storage = Storage()
-        self._scene: Scene | None = Scene(self._storage, settings, origin.frustum, encoding)
+        self._scene: Scene | None = Scene(
+            self._storage, settings, origin.frustum, encoding, len(origin.cameras)
+        )
         self._no_profile = ti.ndarray(ti.f32, (1, 1, 4))
 
     @property
@@ -128,13 +130,20 @@ class Model:
         self.close()
 
     @property
+    def cameras(self) -> tuple[Camera, ...]:
+        """Those of the training photos, with their poses as training has refined them."""
+        if self.settings.refine_poses == "on" and self.scene.corrections:
+            return self.scene.corrections.applied_to(self.origin.cameras, self.scene.space)
+        return self.origin.cameras
+
+    @property
     def crop(self) -> Box | None:
         """Renders and exports show only what is in this box: lowest x y z, then highest x y z."""
         return self._crop
 
     @crop.setter
     def crop(self, box: ArrayLike | None) -> None:
-        self._crop = None if box is None else check_crop(box)
+        self._crop = None if box is None else check_box("The crop box", box)
 
     def render(
         self,
@@ -282,14 +291,6 @@ class Model:
             raise NerfError("Points and directions must be finite, and no direction may be zero.")
         inside = self.scene.space.from_input(points).clip(-1e9, 1e9)  # finite in float32 too
         return both.shape[1:-1], inside.astype(np.float32), directions
-
-
-def check_crop(box: ArrayLike) -> Box:
-    with suppress(TypeError, ValueError):
-        low, high = corners = np.array(box, float).reshape(2, 3)
-        if np.isfinite(corners).all() and (low < high).all():
-            return tuple(corners.ravel().tolist())
-    raise NerfError(f"The crop box is {box!r}; it must be the lowest x y z, then higher x y z.")
 
 
 def _copy_to_host(traced: Traced, whole: Traced, part: slice) -> None:

@@ -16,8 +16,10 @@ from taichi_nerf.volume.compositing import Compositor
 from taichi_nerf.volume.distortion import penalise_distortion
 
 REFRESH_EVERY = 16  # steps between probes of the occupancy grid
-FORMING_STEPS = 128  # until then the shape changes fast, and every cell is probed each time
-PROBE_TURNS = 8  # later, the cells take turns
+# Steps since pruning began, and the turns that the cells take at being probed until then.
+PROBE_TURNS = {128: 2, 768: 8, math.inf: 32}
+# Pruning waits so many steps for each doubling of `empty_density` above what is surely nothing.
+SURELY_EMPTY, PATIENCE = 0.05, 30
 SETTLING_STEPS = 1000  # a full distortion loss before then would harden the first, wrong guess
 
 # A sample of greater optical depth is opaque by itself, and the photos give it no gradient.
@@ -30,6 +32,8 @@ Judge = Callable[[bool], None]
 
 class Pipeline:
     parts = 1  # batches of rays to a step
+    passes: FieldPasses  # of the field that renders
+    matte = False  # whether the colour is kept from learning to depend on the direction
     batch = 0  # the samples that the number of rays adapts to; 0 for as many rays as fit
 
     def __init__(self, storage: Storage, scene: Scene, samples: Samples) -> None:
@@ -47,7 +51,7 @@ class Pipeline:
         self, passes: FieldPasses, steps: int, judge: Judge, final: bool
     ) -> None:
         settings = self.scene.settings
-        passes.forward()
+        passes.forward(self.matte)
         self.compositor.forward()
         judge(final)
         if final and settings.distortion:
@@ -65,8 +69,8 @@ class OccupancyPipeline(Pipeline):
         # The samples of a batch are not known before it is marched; leave room for a surprise.
         samples = Samples(storage, Rays(storage, self.batch // 2), self.batch * 5 // 4)
         super().__init__(storage, scene, samples)
-        self.marcher = Marcher(storage, scene.field, scene.occupancy, samples)
         self.passes = FieldPasses(storage, scene.field, samples)
+        self.marcher = Marcher(storage, self.passes, scene.occupancy)
 
     def learn(self, key: int, steps: int, judge: Judge) -> None:
         settings, length = self.scene.settings, self.scene.step_length(steps)
@@ -74,28 +78,29 @@ class OccupancyPipeline(Pipeline):
         self.learn_from_samples(self.passes, steps, judge, final=True)
 
     def refresh_occupancy(self, key: int, steps: int, force: bool = False) -> None:
-        scene, least = self.scene, self.scene.settings.empty_density
-        if not scene.settings.skip_empty:
+        scene, least = self.scene, self.scene.settings.empty_density or 0
+        pruned_for = steps - PATIENCE * math.log2(max(least / SURELY_EMPTY, 1))
+        if not scene.settings.skip_empty or (pruned_for < 0 and not force):
             return
         renew_cells(scene.occupancy, self.samples, least)
         if steps % REFRESH_EVERY == 0 or force:
-            turns = 1 if steps < FORMING_STEPS else PROBE_TURNS
+            turns = next(turns for end, turns in PROBE_TURNS.items() if pruned_for < end)
             turn = steps // REFRESH_EVERY % turns
-            probe_cells(scene.occupancy, scene.field, key, turn, turns, least)
+            probe_cells(scene.occupancy, scene.field, key, turn, turns, least * (pruned_for >= 0))
             scene.occupancy.summarise()
 
 
 class HierarchicalPipeline(Pipeline):
     def __init__(self, storage: Storage, scene: Scene, hierarchy: Hierarchy) -> None:
         super().__init__(storage, scene, hierarchy.samples)
-        self.hierarchy = hierarchy
+        self.hierarchy, self.passes = hierarchy, hierarchy.fine_passes
         self.parts = math.ceil(scene.settings.rays / self.rays.capacity)
 
     def learn(self, key: int, steps: int, judge: Judge) -> None:
         self.hierarchy.sample_coarse(key)
         self.learn_from_samples(self.hierarchy.coarse_passes, steps, judge, final=False)
         self.hierarchy.sample_fine(key)
-        self.learn_from_samples(self.hierarchy.fine_passes, steps, judge, final=True)
+        self.learn_from_samples(self.passes, steps, judge, final=True)
 
 
 def pipeline_for(storage: Storage, scene: Scene) -> Pipeline:

@@ -11,6 +11,7 @@ from taichi_nerf.field.frequency import Frequencies
 from taichi_nerf.field.hash_grid import HashGrid
 from taichi_nerf.field.radiance import Design, RadianceField
 from taichi_nerf.methods.settings import Settings
+from taichi_nerf.rays.corrections import Corrections
 from taichi_nerf.rays.photos import Photos
 from taichi_nerf.rays.space import SceneSpace
 from taichi_nerf.rays.warp import Bounded, Contracted, Projected, Warp
@@ -36,6 +37,7 @@ class Scene:
         settings: Settings,
         frustum: np.ndarray | None = None,
         encoding: type[Encoding] | None = None,
+        photos: int = 0,
     ) -> None:
         """`settings` must be resolved. `encoding` is the user's class, if they name one."""
         assert settings.bounds and settings.strata and settings.stop_transmittance is not None
@@ -45,6 +47,8 @@ class Scene:
                 "With a trunk, or layers wider than 64, a thread cannot march a ray by itself. "
                 "Give --sampler hierarchical."
             )
+        if settings.refine_poses == "on" and settings.encoding != "hash":
+            raise NerfError("Poses are refined through a hash grid. Give --encoding hash as well.")
         self.settings, self._bounds, self._strata = settings, settings.bounds, settings.strata
         self.space = SceneSpace.around(settings.bounds)
         warp: Warp = Bounded()
@@ -66,13 +70,15 @@ class Scene:
             self.tracer = BatchTracer(
                 Hierarchy(storage, coarse, self.field, self.occupancy, sampling)
             )
+        corrects = "on" in (settings.refine_poses, settings.fit_exposure)
+        self.corrections = Corrections(storage, photos) if corrects else None
 
     def start(self, photos: Photos, clearance: np.ndarray, seed: int) -> None:
         """Random weights, and life in the cells that carving spares."""
         assert self.settings.fog
         rng = np.random.default_rng(seed)
         for field in self.fields.values():
-            field.randomise(rng, self.settings.fog)
+            field.randomise(rng, self.settings.fog, matte=self.settings.fit_exposure == "on")
         resolution, warp = self.occupancy.resolution, self.occupancy.warp
         possible = np.zeros((resolution,) * 3, bool)
         if self.settings.kind == "object":
@@ -101,7 +107,8 @@ class Scene:
         return {of + name: w for of, f in fields for name, w in f.network_weights().items()}
 
     def parameters(self) -> dict[str, ti.Field]:
-        return self.encoding_parameters() | self.network_weights()
+        corrections = self.corrections.parameters() if self.corrections else {}
+        return self.encoding_parameters() | self.network_weights() | corrections
 
     def state(self) -> dict[str, np.ndarray]:
         arrays = {name: download(field) for name, field in self.parameters().items()}

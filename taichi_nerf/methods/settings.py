@@ -4,8 +4,11 @@ The methods are made of the same stages, so they have the same settings, and dif
 """
 
 import math
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, ClassVar, Literal, get_args, get_origin
+
+import numpy as np
 
 from taichi_nerf.errors import NerfError
 
@@ -13,6 +16,7 @@ Box = tuple[float, float, float, float, float, float]
 Sampler = Literal["occupancy", "hierarchical"]
 Directions = Literal["harmonics", "frequency"]
 Activation = Literal["exp", "relu"]
+Switch = Literal["on", "off"]
 
 
 def _setting(default: Any, *limits: float, fixed: bool = False) -> Any:
@@ -93,7 +97,7 @@ class Settings:
     """Occupancy sampler: samples of less weight get a gradient only by chance; 0 keeps them all."""
     skip_empty: bool = _setting(True, fixed=True)
     """Occupancy sampler: skip the cells in which the field has no density."""
-    empty_density: float = _setting(0.05, 0, 1e3)
+    empty_density: float | None = _setting(None, 0, 1e3)
     """Occupancy sampler: a cell is empty below this optical depth across the scene."""
 
     rays: int = _setting(1024, 16, 2**16, 1)
@@ -105,6 +109,11 @@ class Settings:
     reach: float = _setting(0, 0, 1, fixed=True)
     """Hierarchical sampler: give an object no bounds but the cameras, with near and far this share
     of their diameter before and behind the centre. 0 takes near and far from the silhouettes."""
+
+    refine_poses: Switch | None = _setting(None, fixed=True)
+    """Correct each training photo's pose. It needs the hash encoding."""
+    fit_exposure: Switch | None = _setting(None, fixed=True)
+    """Correct each training photo's exposure and white balance."""
 
     follow_error: bool = True
     """Draw more pixels where the recent error is large."""
@@ -125,9 +134,9 @@ class Settings:
     decay_steps: int = _setting(0, 0, 10**9, 1)
     """Ignore the budget, and let the rates fall to a tenth in every so many steps; 0 does not."""
     beta_1: float = _setting(0.8, 0, 0.9999)
-    """How long Adam remembers the gradient."""
+    """How long Adam remembers the networks' gradients."""
     beta_2: float = _setting(0.96, 0, 0.9999)
-    """How long Adam remembers its square."""
+    """How long Adam remembers the squares of all gradients."""
 
     def __post_init__(self) -> None:
         for setting in fields(Settings):
@@ -137,7 +146,7 @@ class Settings:
             if limits := setting.metadata.get("limits"):
                 object.__setattr__(self, name, check_number(name, value, *limits))
             elif name == "bounds":
-                object.__setattr__(self, name, _check_box(value))
+                object.__setattr__(self, name, check_box("--bounds", value))
             else:
                 check_choice(name, value, setting.type)
 
@@ -185,11 +194,9 @@ def check_choice(name: str, value: Any, kind: Any) -> None:
         raise NerfError(f"{flag(name)} is {value!r}; it must be one of {', '.join(choices)}.")
 
 
-def _check_box(box: Any) -> tuple[float, ...]:
-    try:
-        numbers = tuple(map(float, box))
-    except (TypeError, ValueError):
-        numbers = ()
-    if len(numbers) != 6 or not all(0 < numbers[a + 3] - numbers[a] < math.inf for a in range(3)):
-        raise NerfError(f"--bounds is {box!r}; it must be the lowest x y z, then higher x y z.")
-    return numbers
+def check_box(name: str, box: Any) -> Box:
+    with suppress(TypeError, ValueError):
+        low, high = corners = np.array(box, float).reshape(2, 3)
+        if np.isfinite(corners).all() and (low < high).all():
+            return tuple(corners.ravel().tolist())
+    raise NerfError(f"{name} is {box!r}; it must be the lowest x y z, then higher x y z.")

@@ -78,10 +78,14 @@ def load_cameras(path: str | Path, model: Model) -> list[Camera]:
     return read_cameras(path, origin.cameras[0], origin.full_size, origin.axes)
 
 
-def write_cameras(path: str | Path, cameras: Sequence[Camera]) -> None:
-    """Save cameras as a transforms JSON, for `render --cameras`."""
-    document = {"axes": "opengl", "frames": list(map(_as_frame, cameras))}
-    write_json(Path(os.path.expanduser(path)), document)
+def write_cameras(path: str | Path, cameras: Sequence[Camera], names: Sequence[str] = ()) -> None:
+    """Save cameras as a transforms JSON, for `render --cameras`; with their photos' `names`, also
+    for `train`.
+    """
+    frames = list(map(_as_frame, cameras))
+    for frame, name in zip(frames, names, strict=False):
+        frame["file_path"] = name
+    write_json(Path(os.path.expanduser(path)), {"axes": "opengl", "frames": frames})
 
 
 def _as_frame(camera: Camera) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import read_json, write_json, writing
-from taichi_nerf.methods.model import Model, check_crop
-from taichi_nerf.methods.settings import Box
+from taichi_nerf.methods.model import Model
+from taichi_nerf.methods.settings import Box, check_box
 from taichi_nerf.training.run_folder import RunFolder
 
 FAR_WIDER = 8  # times the bounds' longest side
@@ -35,7 +35,7 @@ def read_crop(run_folder: str | Path) -> Box | None:
         return None
     box = read_json(path).get("box", ())
     try:
-        return check_crop(box)
+        return check_box("The crop box", box)
     except NerfError as error:
         raise NerfError(f"{path}: {error} Correct its 'box', or delete the file.") from None
 
@@ -47,4 +47,4 @@ def write_crop(run_folder: str | Path, box: ArrayLike | None) -> None:
         with writing(path):
             path.unlink(missing_ok=True)
     else:
-        write_json(path, {"box": check_crop(box)})
+        write_json(path, {"box": check_box("The crop box", box)})

@@ -15,6 +15,7 @@ from taichi_nerf.capture.record import View, describe_sizes
 from taichi_nerf.errors import NerfError
 from taichi_nerf.methods.model import Model
 from taichi_nerf.outputs.comparisons import Comparisons
+from taichi_nerf.outputs.fitting import fitted_render
 
 SSIM_WINDOW = 11
 
@@ -25,6 +26,7 @@ class ViewScore:
     size: tuple[int, int]
     psnr: float
     ssim: float | None  # None if SSIM's window fits nowhere
+    psnr_fitted: float | None  # with the photo corrected as the training photos were, if they were
 
 
 @dataclass(frozen=True)
@@ -37,21 +39,33 @@ class Scores:
 
     @property
     def ssim(self) -> float | None:
-        values = [view.ssim for view in self.views if view.ssim is not None]
-        return float(np.mean(values)) if values else None
+        return _mean([view.ssim for view in self.views])
+
+    @property
+    def psnr_fitted(self) -> float | None:
+        return _mean([view.psnr_fitted for view in self.views])
 
     def __str__(self) -> str:
         sizes = describe_sizes(view.size for view in self.views)
         ssim = "" if self.ssim is None else f", SSIM {self.ssim:.3f}"
-        return f"PSNR {self.psnr:.2f} dB{ssim} on {len(self.views)} held-out views of {sizes}"
+        line = f"PSNR {self.psnr:.2f} dB{ssim} on {len(self.views)} held-out views of {sizes}"
+        if self.psnr_fitted is None:
+            return line
+        return f"{line} ({self.psnr_fitted:.2f} dB after fitting them too)"
 
     def as_json(self) -> dict[str, Any]:
         return {
             "psnr": self.psnr,
             "ssim": self.ssim,
+            "psnr_fitted": self.psnr_fitted,
             "size": self.views[0].size,
             "views": [vars(view) for view in self.views],
         }
+
+
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
 
 
 def evaluate(model: Model, views: Sequence[View], pictures: Comparisons | None = None) -> Scores:
@@ -65,12 +79,17 @@ def evaluate(model: Model, views: Sequence[View], pictures: Comparisons | None =
 
 
 def score_view(model: Model, view: View, pictures: Comparisons | None = None) -> ViewScore:
-    render, truth = model.render(view.camera, cropped=False).colour, on_white(view.read())
-    if (ignored := view.ignored()) is not None:
+    frame, truth = model.render(view.camera, cropped=False), on_white(view.read())
+    ignored, fitted = view.ignored(), None
+    if model.scene.corrections:
+        kept = np.ones(truth.shape[:2], bool) if ignored is None else ~ignored
+        fitted = psnr(fitted_render(model, view.camera, frame, truth, kept), truth, ignored)
+    render = frame.colour
+    if ignored is not None:
         render[ignored] = truth[ignored] = 0  # so that other tools see no difference there either
     if pictures:
         pictures.add(render, truth)
-    scores = psnr(render, truth, ignored), ssim(render, truth, ignored)
+    scores = psnr(render, truth, ignored), ssim(render, truth, ignored), fitted
     return ViewScore(view.name, view.camera.size, *scores)
 
 

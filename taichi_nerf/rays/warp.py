@@ -14,7 +14,7 @@ import taichi as ti
 
 from taichi_nerf.rays.space import Ray
 from taichi_nerf.runtime.storage import Storage
-from taichi_nerf.runtime.types import Vec2, Vec3, Vec4, struct
+from taichi_nerf.runtime.types import Mat3, Vec2, Vec3, Vec4, struct
 
 HORIZON = 1000  # how many times farther than the subject a ray ends
 
@@ -75,6 +75,11 @@ class Warp:
         return 1.0
 
     @ti.func
+    def typical_stretch(self, position: Vec3) -> ti.f32:
+        """About what `stretch` is for the rays that pass a position in the cube."""
+        return 1.0
+
+    @ti.func
     def position(self, course: Course, s: ti.f32) -> Vec3:
         return self.to_cube(course.point(s))
 
@@ -83,6 +88,13 @@ class Warp:
         """The derivative of `position`."""
         step = ti.min(4e-3, course.far - s + 1e-6)
         return (self.position(course, s + step) - self.position(course, s)) / step
+
+    @ti.func
+    def jacobian(self, point: Vec3) -> Mat3:
+        """The derivative of `to_cube`. Its step grows with distance, as the warp flattens."""
+        step, here = 1e-3 * (point - 0.5).norm(1.0), self.to_cube(point)
+        there = [self.to_cube(point + step * ti.Vector.unit(3, a)) for a in ti.static(range(3))]
+        return ti.Matrix.cols([moved - here for moved in ti.static(there)]) / step
 
     @ti.func
     def stretch(self, course: Course, s: ti.f32) -> ti.f32:
@@ -128,6 +140,11 @@ class Contracted(Warp):
     def to_cube(self, point: Vec3) -> Vec3:
         nearness = self.INNER / ti.max(ti.abs(point - 0.5).max(), self.INNER)  # 0 at infinity
         return 0.5 + (point - 0.5) * nearness * (2 - nearness)
+
+    @ti.func
+    def typical_stretch(self, position: Vec3) -> ti.f32:
+        nearness = 2 - ti.abs(position - 0.5).max() / self.INNER
+        return 1 / ti.math.clamp(nearness, 1 / HORIZON, 1.0) ** 2
 
 
 class Projected(Warp):

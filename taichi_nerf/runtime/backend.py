@@ -2,7 +2,9 @@
 
 import contextlib
 import io
+import itertools
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +13,8 @@ import taichi as ti
 
 from taichi_nerf.errors import NerfError
 from taichi_nerf.runtime import repairs
+
+THREADS_FOLDER = "/proc/self/task"
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,8 @@ def start(arch: str, log_level: str = ti.ERROR) -> Backend:
     global _running
     if _running is None:
         _running = Backend(arch, _usable_cores())
-        _initialise(_running, log_level)
+        with _spreading_new_threads():
+            _initialise(_running, log_level)
     if _running.arch != arch:
         raise NerfError(
             f"This process already computes on {_running.arch} and cannot switch to {arch}. "
@@ -73,6 +78,24 @@ def _usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):  # obeys taskset and cluster schedulers
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def _spreading_new_threads() -> Iterator[None]:
+    """Give the threads that start inside this block a core each, in turn.
+
+    Linux tends to wake all of Taichi's workers on one core, and a short loop is over before it has
+    moved them apart.
+    """
+    if sys.platform != "linux":
+        yield
+        return
+    before = set(os.listdir(THREADS_FOLDER))
+    yield
+    started = sorted(map(int, set(os.listdir(THREADS_FOLDER)) - before))
+    for thread, core in zip(started, itertools.cycle(os.sched_getaffinity(0))):
+        with contextlib.suppress(ProcessLookupError):  # it has ended already
+            os.sched_setaffinity(thread, {core})
 
 
 def _initialise(backend: Backend, log_level: str) -> None:

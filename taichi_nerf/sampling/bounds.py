@@ -19,11 +19,14 @@ WELL_SEEN = 0.7  # of the views that the best-seen cell is in
 GLIMPSED = (0.2, 0.3, 0.4, 0.5, 0.6)  # may be enough, for cells attached to well-seen ones
 
 
-def find_bounds(photos: Photos, box: np.ndarray) -> np.ndarray:
-    """Low and high corners in the input's frame: a search of a wide `box`, then a closer one."""
+def find_bounds(photos: Photos, box: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Low and high corners in the input's frame: a search of a wide `box`, then a closer one.
+
+    Also whether the silhouettes agree with each other, as they do if the poses are right.
+    """
     for _ in range(2):
         space = SceneSpace.around(box)
-        seen, witnesses = find_hull(photos, space, RESOLUTION)
+        seen, witnesses, agrees = find_hull(photos, space, RESOLUTION)
         if seen.max() < 2:
             raise NerfError(f"The photos' silhouettes have no point in common. {CHECK_POSES}")
         well_seen = max(2, int(WELL_SEEN * seen.max()))
@@ -37,7 +40,7 @@ def find_bounds(photos: Photos, box: np.ndarray) -> np.ndarray:
             low = np.minimum(low, np.sort(lows, axis=0)[witnesses - 1])
             high = np.maximum(high, np.sort(highs, axis=0)[-witnesses])
         box = space.to_input(np.array([low - 0.5, high + 1.5]) / RESOLUTION)
-    return box
+    return box, agrees
 
 
 def _with_limbs(core: np.ndarray, seen: np.ndarray) -> np.ndarray:

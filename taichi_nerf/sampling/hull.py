@@ -19,11 +19,13 @@ from taichi_nerf.runtime.types import Array, IVec2, Vec2, Vec3
 VIEWS_PER_LAUNCH = 32  # keeps a launch far below a GPU driver's watchdog
 SILHOUETTE_RAYS = 2**17
 FEWEST_WITNESSES, MOST_WITNESSES = 0.03, 0.45  # of the views
+LANDSLIDE = 12  # votes, with at most one against
 
 
 class Hull(NamedTuple):
     seen: np.ndarray  # for each cell, the views that have it in frame; 0 if it is carved
     witnesses: int
+    agrees: bool  # whether the silhouettes do, with each other
 
 
 def carve(photos: Photos, space: SceneSpace, resolution: int) -> np.ndarray:
@@ -35,8 +37,10 @@ def carve(photos: Photos, space: SceneSpace, resolution: int) -> np.ndarray:
 
 def find_hull(photos: Photos, space: SceneSpace, resolution: int) -> Hull:
     seen, votes = _poll(photos, space, resolution)
-    witnesses = _witnesses(photos, space, seen, votes)
-    return Hull(np.where(votes < witnesses, seen, 0), witnesses)
+    wrong = _share_of_wrong_views(photos, space, seen, votes)
+    share = min(FEWEST_WITNESSES + 2 * wrong, MOST_WITNESSES)
+    witnesses = max(2, math.ceil(share * len(photos.views)))
+    return Hull(np.where(votes < witnesses, seen, 0), witnesses, wrong < FEWEST_WITNESSES)
 
 
 def best_cells(
@@ -66,10 +70,10 @@ def _poll(photos: Photos, space: SceneSpace, resolution: int) -> np.ndarray:
     return np.moveaxis(tally.to_numpy(), -1, 0)
 
 
-def _witnesses(photos: Photos, space: SceneSpace, seen: np.ndarray, votes: np.ndarray) -> int:
-    """How many votes it takes to carve a cell.
-
-    Something lies on every ray through a silhouette. If each of its cells has votes against it,
+def _share_of_wrong_views(
+    photos: Photos, space: SceneSpace, seen: np.ndarray, votes: np.ndarray
+) -> float:
+    """Something lies on every ray through a silhouette. If each of its cells has votes against it,
     the fewest of them are surely false. A typical photo's worst ray thus counts the wrong views.
     """
     tiles, views = photos.silhouettes(), len(photos.views)
@@ -79,8 +83,7 @@ def _witnesses(photos: Photos, space: SceneSpace, seen: np.ndarray, votes: np.nd
     photo, cell = best_cells(photos, space, tiles, (1 - against) * (seen >= 0.2 * views))
     worst = np.zeros(views)
     np.maximum.at(worst, photo, against.flat[cell])
-    share = min(FEWEST_WITNESSES + 2 * np.median(worst), MOST_WITNESSES)
-    return max(2, math.ceil(share * views))
+    return float(np.median(worst))
 
 
 @ti.kernel
@@ -115,6 +118,8 @@ def _survey(
                     votes += _is_transparent(
                         covered, views[n], middle - extent, middle + extent, grid
                     )
+            if votes >= LANDSLIDE and votes >= seen - 1:  # the other views need not be asked
+                seen, votes = enough, enough
         tally[i, j, k] = seen, votes
 
 

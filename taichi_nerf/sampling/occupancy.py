@@ -22,6 +22,12 @@ FULL_LIFE = 3
 MAX_CLEARANCE = 12
 
 
+@ti.func
+def _least(a: ti.f32, b: ti.f32) -> ti.f32:
+    """`ti.min` also looks for NaN, which takes three times as long."""
+    return ti.select(a < b, a, b)
+
+
 @ti.data_oriented
 class Occupancy:
     def __init__(self, storage: Storage, resolution: int, warp: Warp) -> None:
@@ -88,12 +94,13 @@ class Occupancy:
                 break
             # Leave the largest box that is known to be empty: this cell, or a cube of bricks.
             reach = 4 * self._clearance[brick]
-            low = ti.select(reach > 0, (cell & ~3) + 4 - reach, cell)
-            high = ti.select(reach > 0, (cell & ~3) + reach, cell + 1)
-            slowness = reciprocal(self.warp.heading(course, s))
-            walls = ti.select(slowness > 0, high, low) * (1 / self.resolution)
-            leap = ti.min(((walls - position) * slowness).min(), self.warp.longest_leap)
-            s += step * ti.max(ti.ceil(leap * (1 / step)), 1.0)
+            slowness = reciprocal(self.warp.heading(course, s)) * (1 / (step * self.resolution))
+            ahead = ti.select(slowness > 0, 1, 0)
+            corner = (cell & ~3) + 4 * (1 - ahead) + (2 * ahead - 1) * reach
+            walls = ti.select(reach > 0, corner, cell + ahead)
+            x, y, z = (walls - position * self.resolution) * slowness  # in steps
+            leap = _least(_least(x, y), _least(z, self.warp.longest_leap / step))
+            s += step * ti.select(leap > 0, ti.floor(leap) + 1, 1.0)
         return s
 
     @ti.func

@@ -39,6 +39,7 @@ class BatchTracer:
         for first in range(0, points.shape[0], self.rays.capacity):
             self._load_rays(points, directions, first)
             self._sample_origins()
+            self.hierarchy.fine_passes.encode()
             self.hierarchy.fine_passes.forward()
             self._read_samples(first, densities, colours)
 
@@ -82,4 +83,5 @@ class BatchTracer:
     def _read_samples(self, first: ti.i32, densities: Array, colours: Vec3Array):
         for r in range(self.rays.count[None]):
             densities[first + r] = self.samples.density[r] * self.samples.length[r]
-            colours[first + r] = self.samples.colour[r]
+            if first + r < colours.shape[0]:
+                colours[first + r] = self.samples.colour[r]

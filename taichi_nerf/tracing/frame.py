@@ -19,6 +19,7 @@ from taichi_nerf.volume.compositing import ends_ray, opacity
 from taichi_nerf.volume.tally import new_tally
 
 RAYS_PER_LAUNCH = 2**17  # keeps a launch far below a GPU driver's watchdog
+FINE_STRIDE = 0.75  # of training's step, whose error jitter averages away
 COLOUR_WEIGHT = 0.05  # faint samples pool their weights up to this, and share one colour
 
 
@@ -37,16 +38,16 @@ def camera_rays(camera: Array, first: ti.i32, origins: Vec3Array, directions: Ve
 class FusedTracer:
     def __init__(self, field: RadianceField, occupancy: Occupancy, stop: float) -> None:
         self.field, self.occupancy, self.warp, self._stop = field, occupancy, occupancy.warp, stop
-        self._stride = 1  # in steps
+        self._stride = FINE_STRIDE
 
     @contextmanager
     def hurried(self) -> Iterator[None]:
-        """Take every other sample: enough for a picture that is small and gone in a moment."""
+        """Take few samples: enough for a picture that is small and gone in a moment."""
         self._stride = 2
         try:
             yield
         finally:
-            self._stride = 1
+            self._stride = FINE_STRIDE
 
     def trace(self, origins: Vec3Array, directions: Vec3Array, step: float, *rest: object) -> None:
         """The rest are a crop box, the background, a `Traced`'s arrays and a `Tally`'s profile."""
@@ -92,8 +93,12 @@ class FusedTracer:
 
     @ti.kernel
     def query(self, points: Vec3Array, directions: Vec3Array, densities: Array, colours: Vec3Array):
+        """Colours are found for as many points as there is room for."""
         for n in range(points.shape[0]):
             position, scale = self.occupancy.locate(points[n])
-            features = self.field.encode_position(position)
-            densities[n] = scale * self.field.density(features)
-            colours[n] = self.field.colour(features, directions[n].normalized())
+            densities[n] = 0.0
+            if scale > 0 or n < colours.shape[0]:
+                features = self.field.encode_position(position)
+                densities[n] = scale * self.field.density(features)
+                if n < colours.shape[0]:
+                    colours[n] = self.field.colour(features, directions[n].normalized())

@@ -67,10 +67,12 @@ class Hierarchy:
 
     def _choose(self, candidates: Candidates, passes: FieldPasses, key: int | None) -> None:
         self._pack(candidates)
+        passes.encode()
         passes.forward_density()
         sampling = self._sampling
         self._weigh(candidates, sampling.stop, sampling.least_alpha, key or 0, key is not None)
         self._pack(candidates)
+        passes.encode()
 
     @ti.kernel
     def _stratify(self, key: ti.u32, randomness: ti.f32, reach: ti.f32, low: Vec3, high: Vec3):

@@ -8,48 +8,61 @@ which leaves the ray's expected optical depth as it was.
 
 import taichi as ti
 
-from taichi_nerf.field.radiance import RadianceField
+from taichi_nerf.field.passes import FieldPasses
+from taichi_nerf.field.product import load_row, store_row
 from taichi_nerf.runtime.random import derive, uniform
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.sampling.occupancy import Occupancy
-from taichi_nerf.sampling.samples import Samples
 from taichi_nerf.sampling.stratified import first_sample, next_sample
 from taichi_nerf.volume.compositing import ends_ray, opacity
 
 MAX_KEPT = 128  # samples to a ray
 LEAST_CHANCE = 0.04  # empty space still needs gradients, or it would never be found to be empty
 OPAQUE = 30.0  # an optical depth that leaves no light, and no gradient for the density
+VOID = 1e-4  # an opacity so low that the next stratum is hardly ever worth a look
 GIVE_UP = 0.3  # of the light that the photo says should get through
 
 
 @ti.data_oriented
 class Marcher:
-    def __init__(
-        self, storage: Storage, field: RadianceField, occupancy: Occupancy, samples: Samples
-    ) -> None:
-        self.field, self.occupancy, self.samples = field, occupancy, samples
-        self.rays, self.warp = samples.rays, occupancy.warp
+    def __init__(self, storage: Storage, passes: FieldPasses, occupancy: Occupancy) -> None:
+        self.passes, self.field, self.samples = passes, passes.field, passes.samples
+        self.rays, self.occupancy, self.warp = self.samples.rays, occupancy, occupancy.warp
+        width = self.field.position_width
         with storage.tree() as tree:
             self._kept = tree.field(ti.f32, self.rays.capacity, MAX_KEPT, vector=2)  # s, length
+        with storage.tree() as tree:
+            # The rays share these rows equally, for the encodings of their first samples.
+            rows = min(2 * self.samples.capacity, 2**25 // width)
+            self._encodings = tree.field(ti.f32, rows, width)
 
     @ti.kernel
     def march(self, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32):
-        """Fill `samples`. Those whose weight reaches `sure` are always kept."""
+        """Fill `samples`, and encode them. Those whose weight reaches `sure` are always kept."""
+        share = self._encodings.shape[0] // ti.max(self.rays.count[None], 1)
         ti.loop_config(block_dim=64)
         for r in range(self.rays.count[None]):
-            self.samples.wanted[r] = self._march_ray(r, derive(key, r), step, stop, sure)
+            self.samples.wanted[r] = self._march_ray(r, derive(key, r), step, stop, sure, share)
 
         self.samples.reserve()
 
+        ti.loop_config(block_dim=64)
         for r in range(self.rays.count[None]):
             course, first = self.warp.course(self.rays.get(r)), self.samples.first[r]
             for n in range(self.samples.wanted[r]):
                 s, length = self._kept[r, n]
-                self.samples.put(first + n, r, s, self.warp.position(course, s), length)
+                position = self.warp.position(course, s)
+                self.samples.put(first + n, r, s, position, length)
+                features = ti.Vector.zero(ti.f32, self.field.position_width)
+                if n < share:
+                    features = load_row(self._encodings, r * share + n, 0, features.n)
+                else:
+                    features = self.field.encode_position(position)
+                self.passes.put_encoding(first + n, features)
 
     @ti.func
     def _march_ray(
-        self, r: ti.i32, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32
+        self, r: ti.i32, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32, share: ti.i32
     ) -> ti.i32:
         course = self.warp.course(self.rays.get(r))
         # A ray that should be clear is given up early, and never made opaque: the background
@@ -69,10 +82,13 @@ class Marcher:
             credit += chance
             if last or credit >= 1:
                 self._kept[r, kept] = s, ti.select(last, last_depth / density, length / chance)
+                if kept < share:
+                    store_row(self._encodings, r * share + kept, 0, features)
                 credit -= 1
                 kept += 1
                 if kept == MAX_KEPT // 2:  # deep fog: make the other half last to the ray's end
                     best_chance = ti.min((MAX_KEPT // 2 - 1) * step / (course.far - s + step), 1.0)
             transmittance *= 1 - alpha
+            s += ti.select(alpha < VOID, step, 0.0)
             s = next_sample(self.occupancy, course, step, ti.select(last, course.far, s))
         return kept

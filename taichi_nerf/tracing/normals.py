@@ -13,6 +13,7 @@ import taichi as ti
 from taichi_nerf.runtime.types import Array, Static, Vec3, Vec3Array
 from taichi_nerf.tracing.batched import BatchTracer
 from taichi_nerf.tracing.frame import FusedTracer
+from taichi_nerf.volume.compositing import opacity
 
 GOLDEN = (1 + 5**0.5) / 2
 ICOSAHEDRON = [
@@ -31,7 +32,7 @@ def surface_normals(
 ) -> Vec3Array:
     """Unit normals that face the rays, or zero where a ray met nothing. `radius` is warped."""
     rays = origins.shape[0]
-    probes, colours, normals = (ti.ndarray(Vec3, rays) for _ in range(3))
+    probes, normals, colours = (ti.ndarray(Vec3, length) for length in (rays, rays, 1))
     densities = ti.ndarray(ti.f32, rays)
     for offset in ICOSAHEDRON:
         _place_probes(warp, origins, directions, distances, radius * offset, probes)
@@ -59,8 +60,8 @@ def _place_probes(
 @ti.kernel
 def _push_away(warp: Static, probes: Vec3Array, densities: Array, offset: Vec3, sums: Vec3Array):
     for r in range(probes.shape[0]):
-        optical_depth = densities[r] * offset.norm() / warp.squeeze(probes[r])
-        sums[r] -= offset.normalized() * (1 - ti.exp(-optical_depth))
+        length = offset.norm() / warp.squeeze(probes[r])
+        sums[r] -= offset.normalized() * opacity(densities[r], length)
 
 
 @ti.kernel

@@ -6,6 +6,8 @@ from taichi_nerf.runtime.random import derive, uniform
 from taichi_nerf.runtime.types import Static, Vec3
 from taichi_nerf.sampling.occupancy import CARVED, FULL_LIFE
 
+SECOND_CHANCE = 0.25  # that a dead cell is probed; they are most of the cells, and seldom revive
+
 
 @ti.kernel
 def probe_cells(
@@ -15,14 +17,12 @@ def probe_cells(
     ti.loop_config(block_dim=128)
     for n in range(occupancy.bricks // turns * 64):
         brick, slot = (n >> 6) * turns + turn, n & 63
-        life = occupancy.life[brick, slot]
-        if life != CARVED:
-            own = derive(key, n)
+        life, own = occupancy.life[brick, slot], derive(key, n)
+        if life > 0 or (life != CARVED and uniform(own, 3) < SECOND_CHANCE):
             inside = Vec3(uniform(own, 0), uniform(own, 1), uniform(own, 2))
-            features = field.encode_position(
-                (occupancy.cell_of(brick, slot) + inside) / occupancy.resolution
-            )
-            found = field.density(features) > least
+            position = (occupancy.cell_of(brick, slot) + inside) / occupancy.resolution
+            density = field.density(field.encode_position(position))
+            found = density * occupancy.warp.typical_stretch(position) > least
             occupancy.life[brick, slot] = ti.select(found, FULL_LIFE, ti.max(life - 1, 0))
 
 
@@ -30,7 +30,7 @@ def probe_cells(
 def renew_cells(occupancy: Static, samples: Static, least: ti.f32):
     """Training samples are free probes, and they find the thin parts that random points miss."""
     for s in range(samples.count[None]):
-        if samples.density[s] > least:
+        if samples.density[s] * occupancy.warp.typical_stretch(samples.position[s]) > least:
             brick, slot = occupancy.address(occupancy.cell_at(samples.position[s]))
             if occupancy.life[brick, slot] != CARVED:  # rounding can cross a cell's wall
                 occupancy.life[brick, slot] = FULL_LIFE

@@ -1,7 +1,7 @@
 """Adam (Kingma and Ba 2015), on the entries that a step touched.
 
-A batch reaches a small part of a hash grid. Leaving the other entries alone saves their memory
-traffic, and keeps stale momentum from moving them. An entry is up to 4 neighbouring numbers.
+A batch reaches a small part of a hash grid, and leaving the other entries alone saves their memory
+traffic. An entry is up to 4 neighbouring numbers.
 """
 
 import math
@@ -14,7 +14,7 @@ from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import Patch, Static, Vec2
 
 EPSILON = 1e-15  # the gradients of faint entries are tiny, and should still count
-CPU_RUN = 4096  # entries to an iteration, which as a function call costs more than skipping one
+CPU_RUN = 256  # entries to an iteration
 MAX_GPU_THREADS = 2**22  # well within Vulkan's 65,535 blocks
 
 
@@ -31,11 +31,9 @@ class Adam:
         self.moments: dict[str, ti.Field] = {}
         with storage.tree() as tree:
             for name, parameter in parameters.items():
-                size = math.gcd(parameter.shape[-1], 4)
-                # An entry's means and mean squares share a cache line.
-                self.moments[name] = tree.field(
-                    ti.f32, math.prod(parameter.shape) // size, 2 * size
-                )
+                size = _entry_size(parameter)
+                entries = math.prod(parameter.shape) // size
+                self.moments[name] = tree.field(ti.f32, entries, self._moments_per_entry(size))
         self._pairs = [(parameters[name], moments) for name, moments in self.moments.items()]
 
     def step(self, rate: float, number: int) -> None:
@@ -43,37 +41,85 @@ class Adam:
         beta_1, beta_2 = self._betas
         self._update(rate * math.sqrt(1 - beta_2**number) / (1 - beta_1**number), self._betas)
 
+    def _moments_per_entry(self, size: int) -> int:
+        return 2 * size  # its means and its mean squares, side by side in one cache line
+
+    @ti.func
+    def _direction(self, gradient: Patch, moments: Static, entry: ti.i32, betas: Vec2) -> Patch:
+        size = ti.static(gradient.n)
+        mean = ti.math.mix(gradient, load_row(moments, entry, 0, size), betas[0])
+        square = ti.math.mix(gradient * gradient, load_row(moments, entry, size, size), betas[1])
+        store_row(moments, entry, 0, mean)
+        store_row(moments, entry, size, square)
+        return mean / (ti.sqrt(square) + EPSILON)
+
     @ti.kernel
     def _update(self, rate: ti.f32, betas: Vec2):
         for parameter, moments in ti.static(self._pairs):
             entries = ti.static(moments.shape[0])
             length = ti.static(1 + entries // MAX_GPU_THREADS if self._on_gpu else CPU_RUN)
             if ti.static(not self._on_gpu):
-                ti.loop_config(block_dim=1, serialize=entries <= length)
+                ti.loop_config(block_dim=16, serialize=entries <= 16 * length)
             for run in range((entries + length - 1) // length):
+                # List the touched entries first, without a branch that no CPU could predict.
+                touched, count = ti.Vector.zero(ti.i32, length), 0
                 for entry in range(run * length, ti.min((run + 1) * length, entries)):
-                    _update_entry(parameter, moments, entry, rate, betas)
+                    touched[count] = entry
+                    count += _is_nonzero(_load_entry(parameter.grad, entry))
+                for n in range(count):
+                    entry = touched[n]
+                    gradient = _load_entry(parameter.grad, entry)
+                    value = _load_entry(parameter, entry)
+                    value -= rate * self._direction(gradient, moments, entry, betas)
+                    _store_entry(parameter, entry, value)
+                    _store_entry(parameter.grad, entry, ti.zero(gradient))
+
+
+class LeanAdam(Adam):
+    """For large tables: no momentum, and one mean square to an entry.
+
+    That is an eighth of the memory to go through, and a hash grid learns just as well.
+    """
+
+    def __init__(self, storage: Storage, parameters: dict[str, ti.Field], beta: float) -> None:
+        super().__init__(storage, parameters, (0, beta))
+
+    def _moments_per_entry(self, size: int) -> int:
+        return 1
+
+    @ti.func
+    def _direction(self, gradient: Patch, moments: Static, entry: ti.i32, betas: Vec2) -> Patch:
+        square = ti.math.mix(gradient.norm_sqr() / gradient.n, moments[entry, 0], betas[1])
+        moments[entry, 0] = square
+        return gradient * (1 / (ti.sqrt(square) + EPSILON))
+
+
+def _entry_size(field: ti.Field) -> int:
+    return math.gcd(field.shape[-1], 4)
 
 
 @ti.func
-def _update_entry(
-    parameter: Static, moments: Static, entry: ti.i32, rate: ti.f32, betas: Vec2
-) -> None:
-    size = ti.static(moments.shape[1] // 2)
-    first = _index_of(entry, parameter.shape, size)
+def _is_nonzero(values: Patch) -> ti.i32:
+    bits = 0  # comparing floats takes several times as long
+    for c in ti.static(range(values.n)):
+        bits |= ti.bit_cast(values[c], ti.i32)
+    return ti.select(bits << 1 != 0, 1, 0)  # without the sign, which -0 has
+
+
+@ti.func
+def _load_entry(field: Static, entry: ti.i32) -> Patch:
+    size = ti.static(_entry_size(field))
+    first = _index_of(entry, field.shape, size)
     along = ti.Vector.unit(first.n, first.n - 1, ti.i32)
-    gradient = ti.Vector([parameter.grad[first + c * along] for c in range(size)])
-    if gradient.norm_sqr() != 0:
-        mean = ti.math.mix(gradient, load_row(moments, entry, 0, size), betas[0])
-        square = ti.math.mix(gradient * gradient, load_row(moments, entry, size, size), betas[1])
-        value = ti.Vector([parameter[first + c * along] for c in range(size)])
-        value -= rate * mean / (ti.sqrt(square) + EPSILON)
-        for c in ti.static(range(size)):
-            parameter[first + c * along] = value[c]
-        for c in ti.static(range(size)):
-            parameter.grad[first + c * along] = 0.0
-        store_row(moments, entry, 0, mean)
-        store_row(moments, entry, size, square)
+    return ti.Vector([field[first + c * along] for c in range(size)])
+
+
+@ti.func
+def _store_entry(field: Static, entry: ti.i32, values: Patch) -> None:
+    first = _index_of(entry, field.shape, values.n)
+    along = ti.Vector.unit(first.n, first.n - 1, ti.i32)
+    for c in ti.static(range(values.n)):
+        field[first + c * along] = values[c]
 
 
 @ti.func

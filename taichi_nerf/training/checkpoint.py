@@ -23,7 +23,7 @@ from taichi_nerf.methods.settings import Settings
 from taichi_nerf.training.budget import Budget
 
 FORMAT = "taichi_nerf checkpoint"
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Checkpoint:
     """A checkpoint's header. Its arrays are read when they are asked for."""
 
     path: Path
+    version: int
     settings: Settings
     origin: Origin
     steps: int
@@ -43,6 +44,8 @@ class Checkpoint:
         with _archive(self.path) as archive:
             arrays = {name: archive[name] for name in shapes}
             for name, array in arrays.items():
+                if self.version < 3 and name.startswith("moments_") and shapes[name][1] == 1:
+                    array = arrays[name] = _lean_moments(array)
                 if array.shape != shapes[name] or not np.isfinite(array).all():
                     raise ValueError(f"'{name}' does not fit the settings")
         return arrays
@@ -111,6 +114,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             )
         return Checkpoint(
             path,
+            header["version"],
             _settings(header),
             _origin(header["origin"]),
             int(header["steps"]),
@@ -134,8 +138,17 @@ def diverged(model: Model) -> NerfError:
     )
 
 
+def _lean_moments(moments: np.ndarray) -> np.ndarray:
+    """Before format 3, an encoding's entries had a mean and a mean square for each number."""
+    return np.hsplit(moments, 2)[1].mean(axis=1, keepdims=True)
+
+
 def _settings(header: dict[str, Any]) -> Settings:
-    implied = {"kind": "object", "distortion": 0} if header["version"] == 1 else {}
+    implied: dict[str, Any] = {}
+    if header["version"] < 2:
+        implied |= {"kind": "object", "distortion": 0}
+    if header["version"] < 3:
+        implied |= {"refine_poses": "off", "fit_exposure": "off"}
     return recipe(header["method"], header.get("preset"))(**header["settings"] | implied)
 
 
@@ -149,6 +162,7 @@ def _origin(stored: dict[str, Any]) -> Origin:
         frustum=np.reshape(stored["frustum"], (4, 4)) if stored.get("frustum") else None,
         masks=stored.get("masks", "auto"),
         axes=stored.get("axes", "opengl"),
+        names=tuple(stored.get("names", ())),
     )
 
 

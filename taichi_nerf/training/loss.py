@@ -33,9 +33,11 @@ class PhotometricLoss:
         Only the errors of a `final` render are recorded, and not those of a coarse one.
         """
         for r in range(self.rays.count[None]):
-            rgba = self.picker.rgba[r]
-            truth = ti.math.mix(self.compositor.background[r], rgba.xyz, rgba.w)
-            error = ti.select(self.picker.is_ignored(r), 0.0, self.compositor.pixel[r] - truth)
+            rgba, pixel = self.picker.rgba[r], self.compositor.pixel[r]
+            least = ti.math.mix(self.compositor.background[r], rgba.xyz, rgba.w)
+            most = ti.math.mix(self.compositor.background[r], self.picker.ceiling[r], rgba.w)
+            truth = ti.math.clamp(pixel, least, most)
+            error = ti.select(self.picker.is_ignored(r), 0.0, pixel - truth)
             self.compositor.pixel.grad[r] = ti.math.clamp(error, -huber, huber)
             if final:
                 squared = error.norm_sqr() / 3

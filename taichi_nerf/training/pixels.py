@@ -20,6 +20,7 @@ MIN_WEIGHT = 4  # no tile is ever forgotten
 MAX_WEIGHT = 2000  # times MAX_TILES, it fits an i32
 FIRST_WEIGHTS = 30, 500  # of a transparent tile, and of any other
 MIN_RAYS = 16
+SIGNPOSTS = 2**15  # a search through all the tiles would miss the cache at most of its turns
 
 
 @ti.data_oriented
@@ -33,15 +34,18 @@ class PixelPicker:
         follow_error: bool,
     ) -> None:
         self.rays, self._samples = samples.rays, samples
-        self._photos, self._cameras = photos, photos.cameras_in(space)
+        self._photos, self.cameras = photos, photos.cameras_in(space)
         self._follow_error = follow_error
         self._totals = PrefixSum(storage, MAX_TILES)
         with storage.tree() as tree:
             self.weight = tree.field(ti.i32, MAX_TILES)
             self._reports = tree.field(ti.i32, MAX_TILES, vector=2)  # their sum and their number
+            self._signpost = tree.field(ti.i32, SIGNPOSTS + 1)  # the tile at each equal share
             self._tile = tree.field(ti.i32, self.rays.capacity)
             self._address = tree.field(ti.i32, self.rays.capacity, vector=2)  # photo, pixel
             self.rgba = tree.field(ti.f32, self.rays.capacity, vector=4)
+            # A true colour may lie anywhere from `rgba` up to this.
+            self.ceiling = tree.field(ti.f32, self.rays.capacity, vector=3)
         self._start(photos.covered, FIRST_WEIGHTS if follow_error else (1, 1))
 
     def draw(self, key: int, batch: int) -> None:
@@ -49,7 +53,7 @@ class PixelPicker:
         or, if that is 0, as many as there is room for.
         """
         photos = self._photos
-        self._draw(key, batch, self._cameras, photos.layout, photos.grid, photos.tiles)
+        self._draw(key, batch, self.cameras, photos.layout, photos.grid, photos.tiles)
         for chunk in photos.chunks:
             self._fetch(chunk.pixels, chunk.photos, photos.backdrop.transparent)
 
@@ -58,7 +62,7 @@ class PixelPicker:
         self._reweigh(self._photos.tiles, 0.5 if self._follow_error else 0)
 
     def release_photos(self) -> None:
-        del self._photos, self._cameras
+        del self._photos, self.cameras
 
     @ti.func
     def report(self, ray: ti.i32, squared_error: ti.f32) -> None:
@@ -68,6 +72,22 @@ class PixelPicker:
     @ti.func
     def is_ignored(self, ray: ti.i32) -> bool:
         return ti.round(self.rgba[ray].w * 255) == IGNORED
+
+    @ti.func
+    def photo_of(self, ray: ti.i32) -> ti.i32:
+        return self._address[ray][0]
+
+    @ti.func
+    def photo_run(self, ray: ti.i32) -> ti.i32:
+        """How many rays this one's photo has, if this is its first; else 0.
+
+        A photo's rays follow each other, and may wrap around from the batch's end to its start.
+        """
+        rays, count = self.rays.count[None], 0
+        if self.photo_of((ray + rays - 1) % rays) != self.photo_of(ray):
+            while self.photo_of((ray + count) % rays) == self.photo_of(ray):
+                count += 1
+        return count
 
     @ti.func
     def weight_of(self, ray: ti.i32) -> ti.f32:
@@ -87,6 +107,8 @@ class PixelPicker:
                 self.weight[tile] += ti.i32(trust * (total / count - self.weight[tile]))
                 self._reports[tile] = 0
         self._totals.scan(self.weight, tiles)
+        for post in range(SIGNPOSTS + 1):
+            self._signpost[post] = self._tile_at(post / SIGNPOSTS, tiles, 0, tiles - 1)
 
     @ti.kernel
     def _draw(
@@ -100,22 +122,25 @@ class PixelPicker:
         for r in range(count):
             # One ray from each equal share of the total weight. The shares start anywhere, so that
             # the rays that a full batch drops are not always those of the last photo.
-            own = derive(key, r)
-            share = ti.math.fract((r + uniform(own, 0)) / count + uniform(key, -1))
-            tile = self._tile_at(share, tiles)
+            share = ti.math.fract((r + uniform(derive(key, r), 0)) / count + uniform(key, -1))
+            post = ti.min(ti.i32(share * SIGNPOSTS), SIGNPOSTS - 1)
+            self._tile[r] = self._tile_at(
+                share, tiles, self._signpost[post], self._signpost[post + 1]
+            )
+        for r in range(count):
+            own, tile = derive(key, r), self._tile[r]
             photo, place = locate_tile(tile, grid)
             size = IVec2(layout[photo, 0], layout[photo, 1])
             spot = (place + Vec2(uniform(own, 1), uniform(own, 2))) / grid
             pixel = ti.min(ti.cast(spot * size, ti.i32), size - 1)
             self.rays.put(r, unpack_camera(cameras, photo).ray(pixel + 0.5))
-            self._tile[r] = tile
             self._address[r] = photo, layout[photo, 2] + pixel.y * size.x + pixel.x
 
     @ti.func
-    def _tile_at(self, share: ti.f32, tiles: ti.i32) -> ti.i32:
+    def _tile_at(self, share: ti.f32, tiles: ti.i32, first: ti.i32, last: ti.i32) -> ti.i32:
         """The tile at which the running total of the weights passes this share of the whole."""
         total = ti.i32(share * self._totals.before[tiles])
-        low, high = 0, tiles
+        low, high = first, last + 1
         while high - low > 1:
             middle = (low + high) >> 1
             below = self._totals.before[middle] <= total
@@ -130,5 +155,5 @@ class PixelPicker:
                 rgba = unpack_rgba(pixels[place])
                 if not alpha_counts and rgba.w < 0.5:  # a gap in the photo, not in the world
                     rgba.w = IGNORED / 255
-                self.rgba[r] = rgba
+                self.rgba[r], self.ceiling[r] = rgba, rgba.xyz
                 self.rays.transparency[r] = ti.select(self.is_ignored(r), 0.0, 1 - rgba.w)

@@ -24,9 +24,10 @@ from taichi_nerf.rays.photos import Photos
 from taichi_nerf.runtime.random import step_keys
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.transfer import download, upload
-from taichi_nerf.training.adam import Adam
+from taichi_nerf.training.adam import Adam, LeanAdam
 from taichi_nerf.training.budget import Budget, rate_factor
 from taichi_nerf.training.checkpoint import Checkpoint, diverged, is_sane, write_checkpoint
+from taichi_nerf.training.corrector import Corrector
 from taichi_nerf.training.loss import PhotometricLoss
 from taichi_nerf.training.pixels import PixelPicker
 
@@ -102,11 +103,14 @@ class Trainer:
             storage, photos, scene.space, self.pipeline.samples, settings.follow_error
         )
         self._loss = PhotometricLoss(storage, self._picker, self.pipeline.compositor)
+        self._corrector = Corrector(storage, self.pipeline, self._picker)
         # An encoding's fields are large, and Vulkan promises only 128 MiB to an optimiser's buffer.
-        groups = [({n: f}, settings.grid_rate) for n, f in scene.encoding_parameters().items()]
-        groups.append((scene.network_weights(), settings.network_rate))
-        betas = settings.beta_1, settings.beta_2
-        self._optimisers = [(Adam(storage, group, betas), rate) for group, rate in groups]
+        self._optimisers: list[tuple[Adam, float]] = [
+            (LeanAdam(storage, {name: field}, settings.beta_2), settings.grid_rate)
+            for name, field in scene.encoding_parameters().items()
+        ]
+        networks = Adam(storage, scene.network_weights(), (settings.beta_1, settings.beta_2))
+        self._optimisers.append((networks, settings.network_rate))
         self._state = {"tile_weights": self._picker.weight}
         for adam, _ in self._optimisers:
             self._state |= {f"moments_{name}": field for name, field in adam.moments.items()}
@@ -127,7 +131,7 @@ class Trainer:
         return self.share_used >= 1 and self.model.steps > 0
 
     def step(self) -> None:
-        """One update of the model. It reads nothing from the device, so it never waits for one."""
+        """One update of the model. It does not wait for the device."""
         self._require_open()
         model, pipeline = self.model, self.pipeline
         probe_key, *keys = step_keys(self.seed, model.steps, 1 + 3 * pipeline.parts)
@@ -138,8 +142,10 @@ class Trainer:
                 self._picker.reweigh()
             for _ in range(pipeline.parts):
                 self._picker.draw(keys.pop(), pipeline.batch)
+                self._corrector.correct_batch(model.steps, self.share_used)
                 self._loss.choose_backgrounds(keys.pop(), model.origin.background, self._randomness)
                 pipeline.learn(keys.pop(), model.steps, judge)
+                self._corrector.learn(model.steps, factor, force=not self._compiled)
             for adam, rate in self._optimisers:
                 adam.step(rate * factor, model.steps + 1)
             pipeline.refresh_occupancy(probe_key, model.steps, force=not self._compiled)
@@ -222,6 +228,7 @@ def _new_model(
         frustum=frustum(cameras, framing.nearest) if framing.kind == "forward" else None,
         masks=capture.masks,
         axes=capture.axes,
+        names=tuple(view.name for view in capture.train),
     )
     length = budget.seconds or seconds_for(budget.steps or 0)
     settings = resolve(settings, photos, framing, origin.frustum, length)

@@ -67,6 +67,7 @@ class Controller:
         self._cursor: Pixel = (0, 0)
         self._saved_crop = self._latest_crop = model.crop
         self._input_index = 0
+        self._input: Camera | None = None
 
     @property
     def camera(self) -> Camera:
@@ -79,7 +80,7 @@ class Controller:
     @property
     def input_camera(self) -> int | None:
         """The training camera whose very view this is, if any."""
-        is_there = self.rig.borrowed is self.model.origin.cameras[self._input_index]
+        is_there = self._input and self.rig.borrowed is self._input
         return self._input_index if is_there else None
 
     def update(self, given: Input) -> None:
@@ -148,9 +149,9 @@ class Controller:
         self.tell(f"Flight speed {self.navigator.speed:.2f}")
 
     def go_to_input(self, index: int) -> None:
-        cameras = self.model.origin.cameras
+        cameras = self.model.cameras
         self._input_index = index % len(cameras)
-        camera = cameras[self._input_index]
+        self._input = camera = cameras[self._input_index]
         self._fly_to(self.rig.at(camera, subject_centre(self.model), self.size))
         self.tell(f"Input camera {self._input_index + 1} of {len(cameras)}")
 

@@ -35,7 +35,7 @@ class Survey:
 def survey(model: Model, box: np.ndarray | None, views: int, size: int, task: str) -> Survey:
     """Up to `views` square pictures of the box, or of all that the photos show."""
     space = model.scene.space
-    windows = (_window(camera, box, space, size) for camera in model.origin.cameras)
+    windows = (_window(camera, box, space, size) for camera in model.cameras)
     cameras = far_apart([window for window in windows if window], views)
     depths = np.empty((len(cameras), size, size), np.float32)
     colours = np.zeros((len(cameras), size, size, 4), np.uint8)
