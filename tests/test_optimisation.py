@@ -144,3 +144,17 @@ def test_adam_matches_numpy_and_leaves_untouched_entries_alone(storage, shape, l
         value[touched] -= 0.1 * mean[touched] / (1 - beta_1**step) / size[touched]
         close(parameter.to_numpy().reshape(-1, entry), value, 1e-5)
         assert not parameter.grad.to_numpy().any()
+
+
+def test_the_fine_end_of_a_large_table_takes_turns_and_loses_no_gradient(storage, monkeypatch):
+    monkeypatch.setattr(adam, "SMALL_TABLE", 0)
+    with storage.tree() as tree:
+        table = tree.field(ti.f32, 8 * adam.TURN_LENGTH, 4, grad=True)
+    optimiser, updated = adam.LeanAdam(storage, {"table": table}, 0), []
+    table.grad.fill(1)
+    for step in range(1, adam.TURNS + 1):
+        optimiser.step(0.1, step)
+        close(table.to_numpy(), -0.1 * (1 - table.grad.to_numpy()))
+        updated.append(np.mean(table.to_numpy() != 0))
+        assert table.to_numpy()[: 3 * adam.TURN_LENGTH].all()
+    assert updated[0] < 0.7 < updated[-1] == 1

@@ -15,6 +15,7 @@ from taichi_nerf.runtime.types import Patch, Static, Vec2
 
 EPSILON = 1e-15  # the gradients of faint entries are tiny, and should still count
 CPU_RUN = 256  # entries to an iteration
+SMALL_TABLE, TURN_LENGTH, TURNS = 2**20, 2**14, 3  # the first two count entries
 MAX_GPU_THREADS = 2**22  # well within Vulkan's 65,535 blocks
 
 
@@ -39,10 +40,15 @@ class Adam:
     def step(self, rate: float, number: int) -> None:
         """Take step `number`, counted from 1, and clear the gradients."""
         beta_1, beta_2 = self._betas
-        self._update(rate * math.sqrt(1 - beta_2**number) / (1 - beta_1**number), self._betas)
+        rate *= math.sqrt(1 - beta_2**number) / (1 - beta_1**number)
+        self._update(rate, self._betas, number)
 
     def _moments_per_entry(self, size: int) -> int:
         return 2 * size  # its means and its mean squares, side by side in one cache line
+
+    @ti.func
+    def _is_due(self, entry: ti.i32, entries: Static, number: ti.i32) -> bool:
+        return True
 
     @ti.func
     def _direction(self, gradient: Patch, moments: Static, entry: ti.i32, betas: Vec2) -> Patch:
@@ -54,7 +60,7 @@ class Adam:
         return mean / (ti.sqrt(square) + EPSILON)
 
     @ti.kernel
-    def _update(self, rate: ti.f32, betas: Vec2):
+    def _update(self, rate: ti.f32, betas: Vec2, number: ti.i32):
         for parameter, moments in ti.static(self._pairs):
             entries = ti.static(moments.shape[0])
             length = ti.static(1 + entries // MAX_GPU_THREADS if self._on_gpu else CPU_RUN)
@@ -63,7 +69,8 @@ class Adam:
             for run in range((entries + length - 1) // length):
                 # List the touched entries first, without a branch that no CPU could predict.
                 touched, count = ti.Vector.zero(ti.i32, length), 0
-                for entry in range(run * length, ti.min((run + 1) * length, entries)):
+                first, due = run * length, self._is_due(run * length, entries, number)
+                for entry in range(first, ti.select(due, ti.min(first + length, entries), first)):
                     touched[count] = entry
                     count += _is_nonzero(_load_entry(parameter.grad, entry))
                 for n in range(count):
@@ -83,6 +90,13 @@ class LeanAdam(Adam):
 
     def __init__(self, storage: Storage, parameters: dict[str, ti.Field], beta: float) -> None:
         super().__init__(storage, parameters, (0, beta))
+
+    @ti.func
+    def _is_due(self, entry: ti.i32, entries: Static, number: ti.i32) -> bool:
+        """A large table ends in fine levels, whose entries are seldom touched. Those take turns,
+        and let their gradients add up meanwhile.
+        """
+        return entry < ti.static(max(entries * 3 // 8, SMALL_TABLE)) or (entry // TURN_LENGTH + number) % TURNS == 0
 
     def _moments_per_entry(self, size: int) -> int:
         return 1
