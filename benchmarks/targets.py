@@ -19,11 +19,11 @@ from benchmarks.scenes import many_large_photos, on_white_copy
 from taichi_nerf import api
 from taichi_nerf.devices.choice import Arch
 
-Part = Literal[
-    "sample", "short", "long", "resume", "chair", "opaque", "classic", "captures", "fern", "many"
-]
+Part = Literal["sample", "lego", "resume", "chair", "opaque", "classic", "captures", "fern", "many"]
 
 SAMPLE = Path(__file__).parents[1] / "scenes" / "lego"
+
+LEGO_TARGETS = {10: 26.5, 60: 29.5, 120: 32.54, 300: 32.6, 900: 35.0}  # seconds, and dB
 
 # Single runs: the part, the scene under the data folder, the budget, the target in dB, and flags.
 RUNS: list[tuple[Part, str | Path, int, float, str]] = [
@@ -49,7 +49,9 @@ class Options:
     parts: tuple[Part, ...] = get_args(Part)
     """What to measure."""
     seeds: int = 3
-    """Runs for each of Lego's two budgets."""
+    """Runs for each of Lego's budgets."""
+    budgets: tuple[int, ...] = tuple(LEGO_TARGETS)
+    """Those budgets, before they are scaled."""
     scale: bool = True
     """Shorten or lengthen the budgets to match two cores of 180 GFLOP/s."""
     arch: Arch = "auto"
@@ -111,17 +113,16 @@ def main(options: Options) -> None:
             "≤ 180 s, ≥ 30 dB",
             f"{cold['elapsed']:.0f} s, {quality([cold])}",
         )
-        row("Start to first step, cold", "≤ 25 s", f"{cold['first_step']:.1f} s")
-        row("Start to first step, warm", "≤ 5 s", f"{warm['first_step']:.1f} s")
-    budgets: list[tuple[Part, int, float]] = [("short", short, 29.5), ("long", long, 32.6)]
-    for part, seconds, target in budgets:
-        if part in options.parts:
-            runs = [
-                train(options, lego, f"{part}-{seed}", "--seconds", seconds, "--seed", seed)
-                for seed in range(options.seeds)
-            ]
-            row(f"Lego, {seconds} s", f"≥ {target} dB", quality(runs))
-            row("Its peak memory", "≤ 1.5 GB", f"{max(run['gigabytes'] for run in runs):.2f} GB")
+        row("Start to first step, cold", "≤ 15 s", f"{cold['first_step']:.1f} s")
+        row("Start to first step, warm", "≤ 3 s", f"{warm['first_step']:.1f} s")
+    for budget in options.budgets if "lego" in options.parts else ():
+        seconds, target = round(budget * scale), LEGO_TARGETS.get(budget)
+        runs = [
+            train(options, lego, f"lego-{budget}-{seed}", "--seconds", seconds, "--seed", seed)
+            for seed in range(options.seeds)
+        ]
+        row(f"Lego, {seconds} s", f"≥ {target} dB" if target else "", quality(runs))
+        row("Its peak memory", "≤ 1.5 GB", f"{max(run['gigabytes'] for run in runs):.2f} GB")
     if "resume" in options.parts:
         train(options, lego, "resumed", "--seconds", short)
         resumed = train(options, lego, "resumed", "--seconds", long, "--resume")
@@ -148,9 +149,9 @@ def main(options: Options) -> None:
             run = train(options, many_large_photos(Path(folder)), "many", *flags.split())
         size, start = "×".join(map(str, run["size"])), f"{run['first_step']:.0f} s to start"
         row("1,000 photos of 12 MP", "≤ 4 GB", f"{run['gigabytes']:.2f} GB at {size}, {start}")
-    if "long" in options.parts:  # last: a child's peak memory starts from this process's
-        frame = frame_seconds(options.out / "long-0", lego, options.arch)
-        row("One 800×800 Lego frame", "≤ 0.6 s", f"{frame:.2f} s")
+    if "lego" in options.parts:  # last: a child's peak memory starts from this process's
+        frame = frame_seconds(options.out / f"lego-{options.budgets[-1]}-0", lego, options.arch)
+        row("One 800×800 Lego frame", "≤ 0.2 s", f"{frame:.2f} s")
 
 
 if __name__ == "__main__":

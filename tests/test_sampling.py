@@ -21,7 +21,7 @@ from taichi_nerf.sampling.hull import find_hull
 from taichi_nerf.sampling.occupancy import CARVED, FULL_LIFE, Occupancy
 from taichi_nerf.tracing.frame import FINE_STRIDE
 from taichi_nerf.tracing.march import MAX_KEPT
-from taichi_nerf.tracing.refresh import SECOND_CHANCE, probe_cells, renew_cells
+from taichi_nerf.tracing.refresh import probe_cells, renew_cells
 
 SETTINGS = api.FastSettings(
     bounds=(0, 0, 0, 1, 1, 1),
@@ -240,7 +240,7 @@ def test_probes_take_turns_and_samples_renew_their_cells(parts):
     scene, samples = model.scene, pipeline.samples
     _, cells = randomise(model, log_density=0)
     for turn in range(4):
-        probe_cells(scene.occupancy, scene.field, 1, turn, 4, 1e3)
+        probe_cells(scene.occupancy, scene.field, 1, turn, 4, 1e3, 1)
     np.testing.assert_array_equal(life_of(scene.occupancy), np.where(cells, FULL_LIFE - 1, CARVED))
 
     expected = life_of(scene.occupancy)
@@ -251,17 +251,20 @@ def test_probes_take_turns_and_samples_renew_their_cells(parts):
     renew_cells(scene.occupancy, samples, 1)
     np.testing.assert_array_equal(life_of(scene.occupancy), expected)
 
-    probe_cells(scene.occupancy, scene.field, 1, 0, 1, 1e-3)
+    probe_cells(scene.occupancy, scene.field, 1, 0, 1, 1e-3, 1)
     np.testing.assert_array_equal(life_of(scene.occupancy), np.where(cells, FULL_LIFE, CARVED))
 
 
-def test_dead_cells_get_a_second_chance_now_and_then(parts):
+def test_dead_cells_near_live_ones_are_always_probed_and_others_by_chance(parts):
     model, _ = parts
     randomise(model, log_density=0)
-    occupancy = model.scene.occupancy
-    occupancy.restore(np.zeros(occupancy.life.shape))
-    probe_cells(occupancy, model.scene.field, 1, 0, 1, 1e-3)
-    assert np.mean(life_of(occupancy) == FULL_LIFE) == pytest.approx(SECOND_CHANCE, abs=0.03)
+    occupancy, life = model.scene.occupancy, np.zeros((64, 64))
+    life[0, 0] = 1
+    occupancy.restore(life)
+    probe_cells(occupancy, model.scene.field, 1, 0, 1, 1e-3, 0.25)
+    revived = life_of(occupancy) == FULL_LIFE
+    assert revived[:8, :8, :8].all()
+    assert revived[8:].mean() == pytest.approx(0.25, abs=0.03)
 
 
 def test_the_hull_counts_the_frames_that_hold_a_cell_and_carves_what_is_clear():

@@ -92,7 +92,7 @@ def _batch(seconds: float) -> int:
     """A long run loses nothing by fewer, larger steps, and saves on what each costs by itself."""
     device = backend.current()
     pairs = 2 ** int(math.log2(max(1, device.threads // 2)))
-    doublings = sum(seconds > length for length in (90, 240))
+    doublings = sum(seconds > length for length in (200, 800))
     return GPU_BATCH if device.is_gpu else min(CPU_BATCH * max(pairs, 2**doublings), GPU_BATCH)
 
 

@@ -16,8 +16,9 @@ from taichi_nerf.volume.compositing import Compositor
 from taichi_nerf.volume.distortion import penalise_distortion
 
 REFRESH_EVERY = 16  # steps between probes of the occupancy grid
-# Steps since pruning began, and the turns that the cells take at being probed until then.
-PROBE_TURNS = {128: 2, 768: 8, math.inf: 32}
+# Up to so many steps of pruning: the turns that cells take at being probed, and the chance that
+# one which is not in doubt takes its turn.
+PROBING = {128: (2, 1.0), 640: (8, 1.0), math.inf: (8, 0.2)}
 # Pruning waits so many steps for each doubling of `empty_density` above what is surely nothing.
 SURELY_EMPTY, PATIENCE = 0.05, 30
 SETTLING_STEPS = 1000  # a full distortion loss before then would harden the first, wrong guess
@@ -84,9 +85,9 @@ class OccupancyPipeline(Pipeline):
             return
         renew_cells(scene.occupancy, self.samples, least)
         if steps % REFRESH_EVERY == 0 or force:
-            turns = next(turns for end, turns in PROBE_TURNS.items() if pruned_for < end)
-            turn = steps // REFRESH_EVERY % turns
-            probe_cells(scene.occupancy, scene.field, key, turn, turns, least * (pruned_for >= 0))
+            turns, routine = next(plan for end, plan in PROBING.items() if pruned_for < end)
+            turn, least = steps // REFRESH_EVERY % turns, least * (pruned_for >= 0)
+            probe_cells(scene.occupancy, scene.field, key, turn, turns, least, routine)
             scene.occupancy.summarise()
 
 

@@ -68,6 +68,10 @@ class Occupancy:
         return (self._bits[brick, slot >> 5] >> ti.u32(slot & 31)) & 1 != 0
 
     @ti.func
+    def is_near_life(self, brick: ti.i32) -> bool:
+        return self._clearance[brick] <= 1
+
+    @ti.func
     def is_live_at(self, position: Vec3) -> bool:
         brick, slot = self.address(self.cell_at(position))
         return self.is_live(brick, slot)

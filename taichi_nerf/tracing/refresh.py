@@ -6,19 +6,27 @@ from taichi_nerf.runtime.random import derive, uniform
 from taichi_nerf.runtime.types import Static, Vec3
 from taichi_nerf.sampling.occupancy import CARVED, FULL_LIFE
 
-SECOND_CHANCE = 0.25  # that a dead cell is probed; they are most of the cells, and seldom revive
-
 
 @ti.kernel
 def probe_cells(
-    occupancy: Static, field: Static, key: ti.u32, turn: ti.i32, turns: ti.i32, least: ti.f32
+    occupancy: Static,
+    field: Static,
+    key: ti.u32,
+    turn: ti.i32,
+    turns: ti.i32,
+    least: ti.f32,
+    routine: ti.f32,
 ):
-    """Test a random point in each cell of every `turns`th brick for a density above `least`."""
+    """Test a random point in each cell of every `turns`th brick for a density above `least`.
+
+    A cell that is unlikely to change is tested only with the chance `routine`.
+    """
     ti.loop_config(block_dim=128)
     for n in range(occupancy.bricks // turns * 64):
         brick, slot = (n >> 6) * turns + turn, n & 63
         life, own = occupancy.life[brick, slot], derive(key, n)
-        if life > 0 or (life != CARVED and uniform(own, 3) < SECOND_CHANCE):
+        in_doubt = life < FULL_LIFE and occupancy.is_near_life(brick)
+        if life != CARVED and (in_doubt or uniform(own, 3) < routine):
             inside = Vec3(uniform(own, 0), uniform(own, 1), uniform(own, 2))
             position = (occupancy.cell_of(brick, slot) + inside) / occupancy.resolution
             density = field.density(field.encode_position(position))

@@ -96,7 +96,10 @@ class LeanAdam(Adam):
         """A large table ends in fine levels, whose entries are seldom touched. Those take turns,
         and let their gradients add up meanwhile.
         """
-        return entry < ti.static(max(entries * 3 // 8, SMALL_TABLE)) or (entry // TURN_LENGTH + number) % TURNS == 0
+        return (
+            entry < ti.static(max(entries * 3 // 8, SMALL_TABLE))
+            or (entry // TURN_LENGTH + number) % TURNS == 0
+        )
 
     def _moments_per_entry(self, size: int) -> int:
         return 1
