@@ -55,7 +55,7 @@ FOLLOWS_FROM = {
 
 @dataclass(frozen=True)
 class Options:
-    """Turn posed photos into a radiance field, score the held-out views and save a run.
+    """Turn photos or a video into a radiance field, score the held-out views and save a run.
 
     The settings' defaults are shown for --method fast; docs/classic.md has those of classic.
     """
