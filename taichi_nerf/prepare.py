@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
 
 import tyro
 
 from taichi_nerf.command import clean_exit, command_line, parse, say
-from taichi_nerf.preparation.footage import find_footage, is_video
+from taichi_nerf.errors import NerfError
+from taichi_nerf.preparation.footage import find_footage, is_video, sign_of_poses
 from taichi_nerf.preparation.pipeline import absolute, prepare_in
 from taichi_nerf.preparation.scene_folder import SceneFolder
 from taichi_nerf.preparation.settings import PrepareSettings
@@ -23,7 +23,7 @@ class Options:
     out: Path | None = None
     """The scene's folder; by default one under runs/scenes/, where `train` looks for it."""
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Replace a scene in --out that was prepared from other pictures or with other options."""
+    """Replace a scene in --out that is of other pictures or options, or has lost some files."""
     settings: PrepareSettings = field(default_factory=PrepareSettings)
 
 
@@ -56,12 +56,25 @@ def with_poses(arguments: Sequence[str], scene: Path | None, run: Path | None) -
     words = list(arguments)
     if not (scene and run and (is_video(scene) or lacks_poses(scene))):
         return words
-    source = absolute(scene)
+    source, before = absolute(scene), ["", *words]
+    places = [
+        place
+        for place, word in enumerate(words)
+        if absolute(word) == source and before[place] not in ("--out", "--config")
+    ]
+    if not places:  # the scene is a stored run's
+        return words
+    if sign := sign_of_poses(find_footage(source)):
+        raise NerfError(
+            f"{source} has no poses that can be read, but {sign} seems meant to hold some. "
+            "Mend that, or give the folder of a single scene. To estimate new poses instead: "
+            f"{command_line('prepare', scene)}"
+        )
     if source.is_dir() and looks_posed(source.parent):
         say(f"{source.parent} has poses already. To train on those, give that folder.")
-    for place, (before, word) in enumerate(pairwise(["", *words])):
-        if before not in ("--out", "--config") and absolute(word) == source:
-            words[place] = str(prepare(Options(source), absolute(run).parent))
+    # A flag's value may be spelt like the folder, as in: train object --kind object
+    place = min(places, key=lambda place: before[place].startswith("-"))
+    words[place] = str(prepare(Options(source), absolute(run).parent))
     return words
 
 

@@ -140,6 +140,20 @@ def test_few_placed_photos_get_advice(copies, tmp_path):
     assert not (tmp_path / "b/images").exists()
 
 
+def test_a_failure_says_what_was_left_out_and_leaves_the_users_folder(tmp_path):
+    for name in ("in/images", "in/masks", "out"):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "in/walk.MOV").write_bytes(b"junk")
+    with pytest.raises(NerfError, match="walk.MOV: cannot read"):
+        api.prepare(tmp_path / "in", tmp_path / "out")
+    assert (tmp_path / "out").is_dir()
+
+    for number in range(4):
+        Image.new("RGB", SIZE).save(tmp_path / f"in/{number}.jpg")
+    with pytest.raises(NerfError, match="Only 0 of 4.*\n.*1 videos.*\n.*masks is not copied"):
+        api.prepare(tmp_path / "in", tmp_path / "out")
+
+
 def test_finished_stages_are_kept_until_the_input_changes(copies, tmp_path, monkeypatch, capsys):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -188,6 +202,35 @@ def test_nothing_of_the_users_is_replaced(copies, tmp_path):
     assert (scene / "notes.txt").exists() and not (scene / "images/07.jpg").exists()
 
 
+def test_pictures_deleted_from_a_scene_come_back_only_on_request(copies):
+    stray = copies[1] / "images/03.jpg"
+    stray.unlink()
+    api.prepare(*copies, say=(said := []).append)
+    assert not stray.exists() and "--overwrite" in said[-1]
+    api.prepare(*copies, overwrite=True)
+    assert stray.exists()
+
+
+@pytest.mark.parametrize(
+    ("sign", "photos"),
+    [
+        ("sparse", "images"),
+        ("mine.json", "images"),
+        ("transforms_test.json", "train"),
+        ("real/lego/transforms.json", "real/lego/images"),
+    ],
+)
+def test_train_estimates_nothing_for_broken_or_nested_scenes(arc, tmp_path, capsys, sign, photos):
+    shutil.copytree(arc[0], tmp_path / "scene" / photos)
+    if (path := tmp_path / "scene" / sign).suffix:
+        path.write_text('{"frames": [{"transform_matrix": [[1, 0,')
+    else:
+        path.mkdir()
+    with pytest.raises(SystemExit, match="2"):
+        train.main([str(tmp_path / "scene"), "--out", str(tmp_path / "runs/run")])
+    assert str(path) in capsys.readouterr().err and not (tmp_path / "runs").exists()
+
+
 def test_train_prepares_once_and_resumes_the_same_run(arc, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(train, "train", (trained := []).append)
@@ -203,6 +246,9 @@ def test_train_prepares_once_and_resumes_the_same_run(arc, tmp_path, monkeypatch
     photos, scene = arc
     train.main(["--out", str(scene.parents[1] / "run"), str(photos)])
     assert trained[-1].scene == scene
+    shutil.copytree(photos, "object")
+    train.main(["--kind", "object", "--out", str(scene.parents[1] / "run"), "object"])
+    assert (trained[-1].scene, trained[-1].settings.kind) == (scene, "object")
 
 
 def test_a_missing_library_names_its_extra(copies, tmp_path, monkeypatch):

@@ -177,6 +177,25 @@ def test_ordinary_video_keeps_its_colours(tmp_path, options):
     assert video.develop(frame, clip).getpixel((9, 9)) == pytest.approx((200, 60, 30), abs=4)
 
 
+def test_a_video_cut_short_is_used_as_far_as_it_goes(tmp_path):
+    path = tmp_path / "walk, 60 fps.MP4"
+    options = "-f lavfi -i testsrc2=s=160x96:r=20:d=2 -c:v mjpeg -movflags faststart"
+    subprocess.run(phone.ffmpeg(*options.split(), path), check=True)
+    assert extract_frames(find_footage(path), tmp_path, DEFAULTS)[1] == []
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    pictures, (note,) = extract_frames(find_footage(path), tmp_path, DEFAULTS)
+    assert pictures and "cut short" in note
+
+
+def test_photos_of_200_megapixels_are_read(folders, view):
+    source, out = folders
+    Image.new("L", (16320, 12240), 99).save(source / "a.jpg")
+    for name in "bcd":
+        view.save(source / f"{name}.jpg")
+    assert copy_photos(find_footage(source), out, DEFAULTS)[1] == []
+    assert Image.open(out / "a.jpg").size == (1920, 1440)
+
+
 def test_what_is_not_footage_is_refused_by_name(tmp_path):
     (tmp_path / "cut.mov").write_bytes(b"\0\0\0\x14ftypqt  ")
     (tmp_path / "one.jpg").touch()

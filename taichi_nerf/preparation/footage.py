@@ -15,6 +15,7 @@ PHOTO_TYPES = (*EXTENSIONS, ".heic", ".heif", ".hif", ".avif")
 VIDEO_TYPES = (".mov", ".mp4", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".3gp")
 DEEPEST = 3  # as in DCIM/100APPLE/
 NOT_PHOTOS = re.compile(r"(images|masks)_\d+|(mask|depth|normal|thumbnail)s?|@eadir")
+POSES = re.compile(r"transforms.*\.json|sparse|poses_bounds\.npy")
 RECORD = "prepare.json"
 OUR_OWN = (RECORD, ".prepare", "checkpoint.npz")  # marks of scenes and runs kept among the photos
 
@@ -47,12 +48,16 @@ def find_footage(path: Path) -> Footage:
         return Footage(path, (path,), is_video=True)
 
     images = find_named(path, "images")
-    files = sorted(_files_under(images if images and images.is_dir() else path), key=_natural)
+    files = sorted(_files_under(images if images and _has_files(images) else path), key=_natural)
     photos = tuple(file for file in files if _is_photo(file))
     videos = tuple(file for file in files if is_video(file))
     if len(photos) >= FEWEST_PHOTOS:  # then the videos are likely those of Live Photos
-        note = f"Using the photos, and leaving out the {len(videos)} videos beside them."
-        return Footage(path, photos, False, (note,) if videos else ())
+        notes = []
+        if videos:
+            notes.append(f"Using the photos, and leaving out the {len(videos)} videos beside them.")
+        if masks := find_named(path, "masks"):
+            notes.append(f"{masks} is not copied to the scene, so training will not use it.")
+        return Footage(path, photos, False, tuple(notes))
     if videos:
         return Footage(path, videos, True)
     raise NerfError(
@@ -63,6 +68,23 @@ def find_footage(path: Path) -> Footage:
 
 def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_TYPES and path.is_file()
+
+
+def sign_of_poses(footage: Footage) -> Path | None:
+    """What shows that the pictures are a broken scene's, or those of scenes further down."""
+    above = {folder for file in footage.files for folder in file.parents}
+    within = sorted(folder for folder in above if folder.is_relative_to(footage.path))
+    return next((path for folder in within for path in visible(folder) if _is_poses(path)), None)
+
+
+def _is_poses(path: Path) -> bool:
+    is_json = path.suffix.lower() == ".json" and path.is_file()
+    named = bool(POSES.fullmatch(path.name.lower()))
+    return named or (is_json and b"transform_matrix" in path.read_bytes())
+
+
+def _has_files(folder: Path) -> bool:
+    return folder.is_dir() and any(_files_under(folder))
 
 
 def _is_photo(path: Path) -> bool:

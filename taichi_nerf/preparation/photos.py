@@ -29,6 +29,7 @@ LENS_TAGS = (
     *(Tag.FocalLength, Tag.FocalLengthIn35mmFilm, Tag.DigitalZoomRatio),
 )
 SMALLEST_SIDE = 64
+MOST_PIXELS = 2**28  # phones take 200 million, which Pillow would refuse
 UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError)
 
 
@@ -37,6 +38,7 @@ def copy_photos(
 ) -> tuple[list[Picture], list[str]]:
     """The photos that could be read, and a note on each that could not."""
     pillow_heif.register_heif_opener(thumbnails=False)
+    Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
     notes = []
 
     def copy(task: tuple[Path, str]) -> tuple[Picture, str] | None:

@@ -31,9 +31,11 @@ def prepare(
 
 
 def prepare_in(scene: SceneFolder, overwrite: bool, say: Callable[[str], None]) -> Prepared:
-    footage = scene.footage
-    if prepared := scene.finished():
+    footage, deleted = scene.footage, scene.deleted_files()
+    if (prepared := scene.finished()) and not (deleted and overwrite):
         say(f"{scene.path} was already prepared from {footage.path}.")
+        if deleted:
+            say(f"It has since lost {len(deleted)} of its files. `prepare --overwrite` remakes it.")
         return prepared
     try:
         from taichi_nerf.preparation.stages import run_stages

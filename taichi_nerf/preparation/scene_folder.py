@@ -46,15 +46,20 @@ class SceneFolder:
         return cls(next(path for path in paths if not path.exists()), footage, settings)
 
     def finished(self) -> Prepared | None:
+        """Also if the user has since weeded out pictures: that work must not be undone."""
         record = _read(self.path / RECORD)
-        if record.get("origin") == self._origin and self._own_files() <= self._present_files():
+        if record.get("origin") == self._origin and all((self.path / p).is_dir() for p in PARTS):
             return Prepared(self.path, **{name: record[name] for name in REPORTED})
         return None
+
+    def deleted_files(self) -> set[str]:
+        return self._own_files() - self._present_files()
 
     @contextmanager
     def claimed(self, overwrite: bool) -> Iterator[None]:
         """Keep other processes out, and drop any stages that were of other footage."""
         self._check_free(overwrite)
+        is_new = not self.path.exists()
         with writing(self.path):
             self.work.parent.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.work.parent / "lock", timeout=0)
@@ -75,8 +80,9 @@ class SceneFolder:
             lock.release()
             if not (self._is_unpublished() and self.finished_stages()):  # nothing worth keeping
                 shutil.rmtree(self.work.parent, ignore_errors=True)
-                with suppress(OSError):
-                    self.path.rmdir()
+                if is_new:
+                    with suppress(OSError):
+                        self.path.rmdir()
 
     def stage(self, name: str, work: Callable[[], Document | None]) -> Document:
         """What the work returned, now or in an earlier run."""

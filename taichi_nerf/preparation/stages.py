@@ -26,17 +26,17 @@ def run_stages(scene: SceneFolder) -> Prepared:
     images, database = scene.work / "images", scene.work / "colmap" / "database.db"
     made = scene.stage("pictures", lambda: _make_pictures(footage, images, settings))
     pictures = [Picture(*picture) for picture in made["pictures"]]
-    names = [picture.name for picture in pictures]
+    names, left_out = [picture.name for picture in pictures], [*footage.notes, *made["notes"]]
 
     def features() -> None:
         make_empty(database.parent)
         find_features(database, images, pictures)
 
-    with _quiet_colmap():
+    with _quiet_colmap(), _mentioning(left_out):
         scene.stage("features", features)
         scene.stage("matches", lambda: match_features(database, names))
         report = scene.stage("poses", lambda: _make_model(database, names, footage, scene.work))
-    return scene.publish(report | {"notes": [*footage.notes, *made["notes"], *report["notes"]]})
+    return scene.publish(report | {"notes": [*left_out, *report["notes"]]})
 
 
 def _make_pictures(footage: Footage, folder: Path, settings: PrepareSettings) -> Document:
@@ -72,6 +72,15 @@ def _make_model(database: Path, names: Sequence[str], footage: Footage, work: Pa
         "unplaced": sorted(set(names) - {image.name for image in placed}),
         "notes": notes,
     }
+
+
+@contextmanager
+def _mentioning(notes: Sequence[str]) -> Iterator[None]:
+    """What was left out of the input may be the very cause of a failure."""
+    try:
+        yield
+    except NerfError as error:
+        raise NerfError("\n".join([str(error), *notes])) from None
 
 
 @contextmanager

@@ -58,9 +58,10 @@ def open_video(path: Path, settings: PrepareSettings) -> Video:
     """Decodes the first frame, since containers can be wrong about what they hold."""
     command = _ffmpeg(*_input(path), *["-frames:v", "1", "-vf", "showinfo", "-f", "null", "-"])
     result = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+    log = result.stderr.replace(str(path), "")  # a name such as "walk, 60 fps" says nothing
 
     def find(pattern: str, default: str = "") -> str:
-        return match[1] if (match := re.search(pattern, result.stderr)) else default
+        return match[1] if (match := re.search(pattern, log)) else default
 
     if not (stored := find(r" s:(\d+x\d+) ")):
         raise NerfError(

@@ -1,12 +1,13 @@
 """Spreading a stage's work over the cores, with a progress bar."""
 
-import os
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from tqdm import tqdm
+
+from taichi_nerf.runtime.cores import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -15,8 +16,7 @@ MOST_THREADS = 12  # each holds a decoded photo or its pyramid, a few hundred MB
 
 
 def threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MOST_THREADS)
+    return min(usable_cores(), MOST_THREADS)
 
 
 def progress_bar(stage: str, total: float | None) -> tqdm:

@@ -13,6 +13,7 @@ import taichi as ti
 
 from taichi_nerf.errors import NerfError
 from taichi_nerf.runtime import repairs
+from taichi_nerf.runtime.cores import usable_cores
 
 THREADS_FOLDER = "/proc/self/task"
 
@@ -47,7 +48,7 @@ def start(arch: str, log_level: str = ti.ERROR) -> Backend:
     """
     global _running
     if _running is None:
-        _running = Backend(arch, _usable_cores())
+        _running = Backend(arch, usable_cores())
         with _spreading_new_threads():
             _initialise(_running, log_level)
     if _running.arch != arch:
@@ -72,12 +73,6 @@ def whole_vectors() -> Iterator[None]:
         yield
     finally:
         config.real_matrix_scalarize = True
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):  # obeys taskset and cluster schedulers
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 @contextlib.contextmanager
