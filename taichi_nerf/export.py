@@ -7,6 +7,7 @@ from pathlib import Path
 import tyro
 
 from taichi_nerf.command import clean_exit, parse, say
+from taichi_nerf.errors import NerfError
 from taichi_nerf.outputs.destination import check_file
 from taichi_nerf.outputs.geometry.settings import SurfaceSettings
 from taichi_nerf.outputs.geometry.surface import FORMATS, LEAST_BYTES_PER_VERTEX, describe_box
@@ -31,6 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def export_cameras(options: Options) -> None:
+    if options.points:
+        raise NerfError("A .json file holds cameras. For --points, end --out in .ply.")
     check_file(options.out, [".json"], options.overwrite)
     from taichi_nerf import api
 

@@ -72,6 +72,10 @@ def read_json(path: Path) -> dict[str, Any]:
 def _parse(data: bytes) -> Any:
     """With the // and /* */ comments that instant-ngp accepts."""
     text = data.decode(json.detect_encoding(data))  # Windows tools write a BOM, or UTF-16
+    with suppress(
+        ValueError
+    ):  # only Python's own reads what it writes for a name that is not UTF-8
+        return json.loads(text)
     try:
         return rapidjson.loads(text, parse_mode=rapidjson.PM_COMMENTS)
     except rapidjson.JSONDecodeError as error:  # "Parse error at offset 11: Invalid value."

@@ -49,6 +49,8 @@ FOLLOWS_FROM = {
     "kind": FRAMED,
     "bounds": SIZED,
     "downscale": SIZED,
+    "seconds": {"table_bits"},
+    "steps": {"table_bits"},
     "sampler": {"stop_transmittance"},
 }
 

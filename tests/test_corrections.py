@@ -136,10 +136,10 @@ def test_each_photo_takes_a_gauss_newton_step_towards_its_rays_and_its_prior(sta
     ]:
         fill(field, values)
     refiner.miss[None] = miss
-    refiner._step(0.5, 0.01, PHOTOS)
+    refiner._step(0.5, 0.01, 1, PHOTOS)
 
     slopes = gradients / np.sqrt(np.sum(errors**2, axis=1, keepdims=True) + poses.LEAST_ERROR**2)
-    prior, expected, moves = (1 + (miss / poses.DOUBT) ** 2) ** -2, before.copy(), []
+    prior, expected, moves = np.exp(-((miss / poses.DOUBT) ** 2)), before.copy(), []
     for p in range(PHOTOS):
         own = photo == p
         curvature, share = slopes[own].T @ slopes[own], 1 / (1 + poses.REMEMBERED_RAYS / own.sum())

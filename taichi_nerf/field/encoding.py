@@ -13,7 +13,7 @@ from taichi_nerf.runtime.types import Patch, Static, Vec3
 
 # What else a checkpoint holds, beside the trainable fields.
 TAKEN_NAMES = re.compile(
-    r"header|occupancy|tile_weights|pose_corrections|log_gains|(trunk|density|colour)_\d+"
+    r"header|occupancy|tile_weights|correction_stage|pose_corrections|log_gains|(trunk|density|colour)_\d+"
 )
 
 

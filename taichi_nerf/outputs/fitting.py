@@ -58,6 +58,8 @@ def fit_exposure(frame: Frame, photo: np.ndarray, kept: np.ndarray) -> np.ndarra
     solid = kept & (frame.opacity > 0.99) & (photo < 0.98).all(axis=2)
     if not solid.any():
         return frame.colour
-    gain = np.divide(*(image[solid].mean(axis=0) + SRGB_OFFSET for image in (photo, frame.colour)))
+    gain = np.divide(
+        *(image[solid].mean(0, float) + SRGB_OFFSET for image in (photo, frame.colour))
+    )
     change = frame.opacity[..., None] * (gain - 1) * (frame.colour + SRGB_OFFSET)
     return np.clip(frame.colour + change, 0, 1)

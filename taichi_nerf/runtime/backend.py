@@ -48,9 +48,10 @@ def start(arch: str, log_level: str = ti.ERROR) -> Backend:
     """
     global _running
     if _running is None:
-        _running = Backend(arch, usable_cores())
-        with _spreading_new_threads():
-            _initialise(_running, log_level)
+        backend = Backend(arch, usable_cores())
+        with _spreading_new_threads(backend):
+            _initialise(backend, log_level)
+        _running = backend
     if _running.arch != arch:
         raise NerfError(
             f"This process already computes on {_running.arch} and cannot switch to {arch}. "
@@ -76,20 +77,20 @@ def whole_vectors() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _spreading_new_threads() -> Iterator[None]:
+def _spreading_new_threads(backend: Backend) -> Iterator[None]:
     """Give the threads that start inside this block a core each, in turn.
 
     Linux tends to wake all of Taichi's workers on one core, and a short loop is over before it has
     moved them apart.
     """
-    if sys.platform != "linux":
+    if sys.platform != "linux" or backend.is_gpu:
         yield
         return
     before = set(os.listdir(THREADS_FOLDER))
     yield
     started = sorted(map(int, set(os.listdir(THREADS_FOLDER)) - before))
     for thread, core in zip(started, itertools.cycle(os.sched_getaffinity(0))):
-        with contextlib.suppress(ProcessLookupError):  # it has ended already
+        with contextlib.suppress(OSError):  # it has ended already, or a sandbox forbids this
             os.sched_setaffinity(thread, {core})
 
 

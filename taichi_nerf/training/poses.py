@@ -31,8 +31,8 @@ Vec6: Any = ti.types.vector(6, ti.f32)
 
 REMEMBERED_RAYS = 500  # of each photo, in its curvature
 LEAST_ERROR = 0.01  # a smaller one is mostly noise, and says little about the curvature
-DOUBT = 1.5e-3  # in radians; an unfinished field asks for about this much even of exact poses
-LONGEST_STEP = 0.003  # in radians; about a pixel, beyond which a slope means little
+DOUBT = 2e-3  # in radians; an unfinished field asks for about this much even of exact poses
+LONGEST_STEP = 0.005  # radians or scene units: a few pixels, beyond which a slope means little
 
 
 @ti.data_oriented
@@ -53,6 +53,7 @@ class PoseRefiner:
             self.curvature = tree.field(ti.f32, 6 * corrections.capacity, 6)
             self.rays_seen = tree.field(ti.f32, corrections.capacity)
             self._squared_miss = tree.field(ti.f32, corrections.capacity)
+            self.mean_rays_seen = tree.field(ti.f32)
             self.miss = tree.field(ti.f32)  # how far the corrections move the pictures, in radians
 
     @ti.kernel
@@ -61,10 +62,13 @@ class PoseRefiner:
             pose = load_row(self.poses, self.picker.photo_of(r), 0, 6)
             self.rays.put(r, moved_ray(self.rays.get(r), pose[:3], pose[3:]))
 
-    def learn(self, rate: float, damping: float) -> None:
-        """Call this after the field's backward pass. `damping` holds back the weakly seen moves."""
+    def learn(self, rate: float, damping: float, free: bool) -> None:
+        """Call this after the field's backward pass. `damping` holds back the weakly seen moves.
+
+        `free` poses have no prior.
+        """
         self.differentiate()
-        self._step(rate, damping, self.picker.cameras.shape[0])
+        self._step(rate, damping, not free, self.picker.cameras.shape[0])
         self._hold_scene_still(self.picker.cameras)
 
     @ti.kernel
@@ -80,10 +84,11 @@ class PoseRefiner:
                 d_shift += d_point
             # Sliding a ray along itself changes nothing but the noise of its sampling.
             d_shift -= d_shift.dot(ray.direction) * ray.direction
-            store_row(self.gradient, r, 0, Vec6(d_turn, d_shift))
+            counts = ti.select(self.picker.is_ignored(r), 0.0, 1.0)
+            store_row(self.gradient, r, 0, Vec6(d_turn, d_shift) * counts)
 
     @ti.kernel
-    def _step(self, rate: ti.f32, damping: ti.f32, photos: ti.i32):
+    def _step(self, rate: ti.f32, damping: ti.f32, tied: ti.f32, photos: ti.i32):
         for first in range(self.rays.count[None]):
             count, photo = self.picker.photo_run(first), self.picker.photo_of(first)
             if count > 0:
@@ -102,20 +107,22 @@ class PoseRefiner:
                 of_a_turn = (curvature[0, 0] + curvature[1, 1] + curvature[2, 2]) / 2 + 1e-20
                 self._squared_miss[photo] = pose.dot(curvature @ pose) / of_a_turn
                 if self.rays_seen[photo] > REMEMBERED_RAYS:
-                    prior = 1 / (1 + (self.miss[None] / DOUBT) ** 2) ** 2
+                    prior = tied * ti.exp(-((self.miss[None] / DOUBT) ** 2))
                     share = count / (REMEMBERED_RAYS + count)  # of the curvature, from these rays
                     for k in ti.static(range(6)):
                         total[k] += share * prior * curvature[k, k] * pose[k]
                         curvature[k, k] += (prior + damping) * curvature[k, k] + 1e-9
                     step = ti.min(rate, 1 / share) * _solve(curvature, total)
-                    step *= ti.min(1.0, LONGEST_STEP / step[:3].norm(1e-20))
+                    step *= ti.min(1.0, LONGEST_STEP / step.norm(1e-20))
                     store_row(self.poses, photo, 0, pose - step)
                 self.rays_seen[photo] = self.rays_seen[photo] + count
 
         for _ in range(1):  # one thread, and so one order of summing
-            squares = 0.0
+            squares, seen = 0.0, 0.0
             for photo in range(photos):
                 squares += self._squared_miss[photo]
+                seen += self.rays_seen[photo]
+            self.mean_rays_seen[None] = seen / photos
             self.miss[None] = ti.sqrt(ti.max(squares, 0.0) / photos)
 
     @ti.kernel

@@ -111,7 +111,7 @@ class Trainer:
         ]
         networks = Adam(storage, scene.network_weights(), (settings.beta_1, settings.beta_2))
         self._optimisers.append((networks, settings.network_rate))
-        self._state = {"tile_weights": self._picker.weight}
+        self._state = {"tile_weights": self._picker.weight} | self._corrector.state
         for adam, _ in self._optimisers:
             self._state |= {f"moments_{name}": field for name, field in adam.moments.items()}
 
@@ -121,6 +121,8 @@ class Trainer:
             del arrays["tile_weights"]
         for name, array in arrays.items():
             upload(self._state[name], array)
+        if self._corrector.state:
+            self._corrector.recall()
 
     @property
     def share_used(self) -> float:
