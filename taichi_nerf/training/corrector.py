@@ -9,22 +9,22 @@ from taichi_nerf.training.exposure import ExposureFitter
 from taichi_nerf.training.pixels import PixelPicker
 from taichi_nerf.training.poses import PoseRefiner
 
-# Before these steps, there is no scene to measure a photo against.
-FIRST_EXPOSURE_STEP, FIRST_POSE_STEP = 20, 100
+# Before this step, there is no scene to measure a photo against.
+FIRST_STEP = 20
 # Gloss could pass for exposure, and flicker in a video. It waits until the exposures are known.
 MATTE_STEPS, MATTE_SHARE = 200, 0.2
 # The positions' gradients cost as much as their encodings, so only some steps find them.
 POSES_EVERY, GOOD_POSES_EVERY = 2, 8
-POSE_RATE = 3.0  # times a Gauss-Newton step, which the grid's roughness makes too timid
+POSE_RATE = 5.0  # times a Gauss-Newton step, which the grid's roughness makes too timid
 FIRST_DAMPING, LAST_DAMPING = 0.1, 3e-4  # parallax misleads until the scene has taken shape
 
 # Photos that are many pixels out would each paint their own copy of a fine detail. So the grid's
 # levels open in turn, over this many steps or this share of the budget, whichever comes first.
-FIRST_LEVELS = 0.4  # of them
-OPENING_STEPS, OPENING_SHARE = 2000, 0.5
+FIRST_LEVELS = 0.2  # of them
+OPENING_STEPS, OPENING_SHARE = 2000, 0.6
 # At first the poses move freely. If the pictures have moved by less than this angle after so many
 # rays each, the poses were good, and all levels open at once.
-GOOD_POSES, TRIAL_RAYS = 2e-3, 3000
+GOOD_POSES, TRIAL_RAYS = 4e-3, 4000
 
 
 class Corrector:
@@ -61,8 +61,8 @@ class Corrector:
     def learn(self, steps: int, rate: float, force: bool) -> None:
         """Call this after the backward pass. `force` runs every kernel, so that it is compiled."""
         if self._exposures:
-            self._exposures.learn(rate * (steps >= FIRST_EXPOSURE_STEP), self._pipeline.matte)
-        due = steps >= FIRST_POSE_STEP and steps % self._every == 0
+            self._exposures.learn(rate * (steps >= FIRST_STEP), self._pipeline.matte)
+        due = steps >= FIRST_STEP and steps % self._every == 0
         if self._poses and (due or force):
             damping = FIRST_DAMPING * (LAST_DAMPING / FIRST_DAMPING) ** self._opened
             self._poses.learn(POSE_RATE * rate * due, damping, free=self._on_trial)

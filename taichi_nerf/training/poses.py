@@ -32,7 +32,7 @@ Vec6: Any = ti.types.vector(6, ti.f32)
 REMEMBERED_RAYS = 500  # of each photo, in its curvature
 LEAST_ERROR = 0.01  # a smaller one is mostly noise, and says little about the curvature
 DOUBT = 2e-3  # in radians; an unfinished field asks for about this much even of exact poses
-LONGEST_STEP = 0.005  # radians or scene units: a few pixels, beyond which a slope means little
+LONGEST_STEP = 0.01  # radians or scene units: a few pixels, beyond which a slope means little
 
 
 @ti.data_oriented
