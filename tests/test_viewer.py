@@ -17,6 +17,7 @@ from taichi_nerf.capture.transforms import read_cameras
 from taichi_nerf.outputs.crop import read_crop
 from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Vec4
+from taichi_nerf.tracing.frame import FINE_STRIDE
 from taichi_nerf.viewer import outlines
 from taichi_nerf.viewer.controller import Controller
 from taichi_nerf.viewer.frames import OFFSETS, Frames, Look
@@ -258,7 +259,7 @@ def test_each_view_shows_what_the_block_is_made_of(controller, mode):
     pose = np.column_stack([np.eye(3), (*CENTRE[:2], HIGH[2] + 30)])
     camera, background = api.Camera.pinhole(pose, *SIZE, 80), (0.2, 0.4, 0.6)
     picture = finished(controller.model, camera, Look(mode, background, None, (15, 60)))
-    samples = math.ceil(math.log(100) / (DENSITY * SIDE / 128))
+    samples = math.ceil(math.log(100) / (DENSITY * SIDE * FINE_STRIDE / 128))
     hit, missed = {
         "colour": (COLOUR, background),
         "depth": (colormaps["viridis"](0.49)[:3], background),

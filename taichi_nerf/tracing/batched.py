@@ -83,5 +83,4 @@ class BatchTracer:
     def _read_samples(self, first: ti.i32, densities: Array, colours: Vec3Array):
         for r in range(self.rays.count[None]):
             densities[first + r] = self.samples.density[r] * self.samples.length[r]
-            if first + r < colours.shape[0]:
-                colours[first + r] = self.samples.colour[r]
+            colours[first + r] = self.samples.colour[r]

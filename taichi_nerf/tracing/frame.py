@@ -93,12 +93,8 @@ class FusedTracer:
 
     @ti.kernel
     def query(self, points: Vec3Array, directions: Vec3Array, densities: Array, colours: Vec3Array):
-        """Colours are found for as many points as there is room for."""
         for n in range(points.shape[0]):
             position, scale = self.occupancy.locate(points[n])
-            densities[n] = 0.0
-            if scale > 0 or n < colours.shape[0]:
-                features = self.field.encode_position(position)
-                densities[n] = scale * self.field.density(features)
-                if n < colours.shape[0]:
-                    colours[n] = self.field.colour(features, directions[n].normalized())
+            features = self.field.encode_position(position)
+            densities[n] = scale * self.field.density(features)
+            colours[n] = self.field.colour(features, directions[n].normalized())

@@ -31,38 +31,47 @@ class Marcher:
         width = self.field.position_width
         with storage.tree() as tree:
             self._kept = tree.field(ti.f32, self.rays.capacity, MAX_KEPT, vector=2)  # s, length
+            self._share = tree.field(ti.i32)
         with storage.tree() as tree:
             # The rays share these rows equally, for the encodings of their first samples.
             rows = min(2 * self.samples.capacity, 2**25 // width)
             self._encodings = tree.field(ti.f32, rows, width)
 
-    @ti.kernel
-    def march(self, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32):
+    def march(self, key: int, step: float, stop: float, sure: float) -> None:
         """Fill `samples`, and encode them. Those whose weight reaches `sure` are always kept."""
-        share = self._encodings.shape[0] // ti.max(self.rays.count[None], 1)
+        self._march(key, step, stop, sure)
+        self._hand_on_encodings()  # as part of that kernel, it would not compile for Vulkan
+
+    @ti.kernel
+    def _march(self, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32):
+        self._share[None] = self._encodings.shape[0] // ti.max(self.rays.count[None], 1)
         ti.loop_config(block_dim=64)
         for r in range(self.rays.count[None]):
-            self.samples.wanted[r] = self._march_ray(r, derive(key, r), step, stop, sure, share)
+            self.samples.wanted[r] = self._march_ray(r, derive(key, r), step, stop, sure)
 
         self.samples.reserve()
 
-        ti.loop_config(block_dim=64)
         for r in range(self.rays.count[None]):
             course, first = self.warp.course(self.rays.get(r)), self.samples.first[r]
             for n in range(self.samples.wanted[r]):
                 s, length = self._kept[r, n]
-                position = self.warp.position(course, s)
-                self.samples.put(first + n, r, s, position, length)
-                features = ti.Vector.zero(ti.f32, self.field.position_width)
-                if n < share:
-                    features = load_row(self._encodings, r * share + n, 0, features.n)
-                else:
-                    features = self.field.encode_position(position)
-                self.passes.put_encoding(first + n, features)
+                self.samples.put(first + n, r, s, self.warp.position(course, s), length)
+
+    @ti.kernel
+    def _hand_on_encodings(self):
+        width = ti.static(self.field.position_width)
+        for i in range(self.samples.count[None]):
+            r = self.samples.ray[i]
+            n = i - self.samples.first[r]
+            if n < self._share[None]:
+                row = r * self._share[None] + n
+                self.passes.put_encoding(i, load_row(self._encodings, row, 0, width))
+            else:
+                self.passes.put_encoding(i, self.field.encode_position(self.samples.position[i]))
 
     @ti.func
     def _march_ray(
-        self, r: ti.i32, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32, share: ti.i32
+        self, r: ti.i32, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32
     ) -> ti.i32:
         course = self.warp.course(self.rays.get(r))
         # A ray that should be clear is given up early, and never made opaque: the background
@@ -82,8 +91,8 @@ class Marcher:
             credit += chance
             if last or credit >= 1:
                 self._kept[r, kept] = s, ti.select(last, last_depth / density, length / chance)
-                if kept < share:
-                    store_row(self._encodings, r * share + kept, 0, features)
+                if kept < self._share[None]:
+                    store_row(self._encodings, r * self._share[None] + kept, 0, features)
                 credit -= 1
                 kept += 1
                 if kept == MAX_KEPT // 2:  # deep fog: make the other half last to the ray's end

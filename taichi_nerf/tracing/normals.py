@@ -32,7 +32,7 @@ def surface_normals(
 ) -> Vec3Array:
     """Unit normals that face the rays, or zero where a ray met nothing. `radius` is warped."""
     rays = origins.shape[0]
-    probes, normals, colours = (ti.ndarray(Vec3, length) for length in (rays, rays, 1))
+    probes, colours, normals = (ti.ndarray(Vec3, rays) for _ in range(3))
     densities = ti.ndarray(ti.f32, rays)
     for offset in ICOSAHEDRON:
         _place_probes(warp, origins, directions, distances, radius * offset, probes)
