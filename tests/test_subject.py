@@ -28,7 +28,7 @@ def box_around(*balls):
     model = SimpleNamespace(
         scene=SimpleNamespace(space=space),
         settings=api.FastSettings(kind="unbounded", bounds=(-3, -3, -3, 3, 3, 3)),
-        origin=SimpleNamespace(cameras=orbit(24, 64, zoom=2.2)),
+        cameras=orbit(24, 64, zoom=2.2),
         crop=None,
         render=render,
     )

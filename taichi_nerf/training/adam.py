@@ -67,19 +67,29 @@ class Adam:
             if ti.static(not self._on_gpu):
                 ti.loop_config(block_dim=16, serialize=entries <= 16 * length)
             for run in range((entries + length - 1) // length):
-                # List the touched entries first, without a branch that no CPU could predict.
-                touched, count = ti.Vector.zero(ti.i32, length), 0
                 first, due = run * length, self._is_due(run * length, entries, number)
-                for entry in range(first, ti.select(due, ti.min(first + length, entries), first)):
-                    touched[count] = entry
-                    count += _is_nonzero(_load_entry(parameter.grad, entry))
-                for n in range(count):
-                    entry = touched[n]
-                    gradient = _load_entry(parameter.grad, entry)
-                    value = _load_entry(parameter, entry)
-                    value -= rate * self._direction(gradient, moments, entry, betas)
-                    _store_entry(parameter, entry, value)
-                    _store_entry(parameter.grad, entry, ti.zero(gradient))
+                end = ti.select(due, ti.min(first + length, entries), first)
+                if ti.static(self._on_gpu):
+                    for entry in range(first, end):
+                        if _is_nonzero(_load_entry(parameter.grad, entry)):
+                            self._update_entry(parameter, moments, entry, rate, betas)
+                else:
+                    # List the touched entries first, without a branch that no CPU could predict.
+                    touched, count = ti.Vector.zero(ti.i32, length), 0
+                    for entry in range(first, end):
+                        touched[count] = entry
+                        count += _is_nonzero(_load_entry(parameter.grad, entry))
+                    for n in range(count):
+                        self._update_entry(parameter, moments, touched[n], rate, betas)
+
+    @ti.func
+    def _update_entry(
+        self, parameter: Static, moments: Static, entry: ti.i32, rate: ti.f32, betas: Vec2
+    ) -> None:
+        gradient, value = _load_entry(parameter.grad, entry), _load_entry(parameter, entry)
+        value -= rate * self._direction(gradient, moments, entry, betas)
+        _store_entry(parameter, entry, value)
+        _store_entry(parameter.grad, entry, ti.zero(gradient))
 
 
 class LeanAdam(Adam):
