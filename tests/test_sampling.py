@@ -71,14 +71,14 @@ def randomise(model, log_density, spread=0.3):
     return parameters, cells
 
 
-def march(pipeline, origins, directions, step, stop, sure, transparency=0):
+def march(pipeline, origins, directions, step, stop, sure, transparency=0, void=0):
     """The t and the length of the samples of each ray that fits the batch."""
     rays, samples = pipeline.rays, pipeline.samples
     fill(rays.origin, origins)
     fill(rays.direction, directions)
     rays.transparency.fill(transparency)
     rays.count[None] = len(origins)
-    pipeline.marcher.march(5, step, stop, sure)
+    pipeline.marcher.march(5, step, stop, sure, void)
     first, count = samples.first.to_numpy()[: rays.count[None] + 1], samples.count[None]
     owner = np.repeat(np.arange(len(first) - 1), np.diff(first))
     np.testing.assert_array_equal(samples.ray.to_numpy()[:count], owner)
@@ -156,7 +156,7 @@ def test_a_ray_that_should_be_clear_leaves_light_for_a_gradient_in_any_fog(parts
 def test_marching_leaves_out_every_other_stratum_of_a_void(parts):
     model, pipeline = parts
     randomise(model, log_density=-8, spread=0)
-    (t,), _ = march(pipeline, np.array([[0.5, 0.5, 0]]), np.eye(3)[2:], 1 / 32, stop=0, sure=0)
+    (t,), _ = march(pipeline, np.array([[0.5, 0.5, 0]]), np.eye(3)[2:], 1 / 32, 0, 0, void=1e-4)
     np.testing.assert_allclose(np.diff(t), [2 / 32] * 15, atol=1e-5)
 
 

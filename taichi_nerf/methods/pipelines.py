@@ -22,6 +22,7 @@ PROBING = {128: (2, 1.0), 640: (8, 1.0), math.inf: (8, 0.2)}
 # Pruning waits so many steps for each doubling of `empty_density` above what is surely nothing.
 SURELY_EMPTY, PATIENCE = 0.05, 30
 SETTLING_STEPS = 1000  # a full distortion loss before then would harden the first, wrong guess
+VOID = 1e-4  # until then, rays hurry through lower opacities; later, that would cost fine detail
 
 # A sample of greater optical depth is opaque by itself, and the photos give it no gradient.
 # Left alone, surfaces harden until none has any, and then drift.
@@ -75,7 +76,8 @@ class OccupancyPipeline(Pipeline):
 
     def learn(self, key: int, steps: int, judge: Judge) -> None:
         settings, length = self.scene.settings, self.scene.step_length(steps)
-        self.marcher.march(key, length, settings.stop_transmittance, settings.roulette_weight)
+        limits = settings.stop_transmittance or 0, settings.roulette_weight
+        self.marcher.march(key, length, *limits, VOID * (steps < SETTLING_STEPS))
         self.learn_from_samples(self.passes, steps, judge, final=True)
 
     def refresh_occupancy(self, key: int, steps: int, force: bool = False) -> None:

@@ -19,7 +19,6 @@ from taichi_nerf.volume.compositing import ends_ray, opacity
 MAX_KEPT = 128  # samples to a ray
 LEAST_CHANCE = 0.04  # empty space still needs gradients, or it would never be found to be empty
 OPAQUE = 30.0  # an optical depth that leaves no light, and no gradient for the density
-VOID = 1e-4  # an opacity so low that the next stratum is hardly ever worth a look
 GIVE_UP = 0.3  # of the light that the photo says should get through
 
 
@@ -37,17 +36,20 @@ class Marcher:
             rows = min(2 * self.samples.capacity, 2**25 // width)
             self._encodings = tree.field(ti.f32, rows, width)
 
-    def march(self, key: int, step: float, stop: float, sure: float) -> None:
-        """Fill `samples`, and encode them. Those whose weight reaches `sure` are always kept."""
-        self._march(key, step, stop, sure)
+    def march(self, key: int, step: float, stop: float, sure: float, void: float = 0) -> None:
+        """Fill `samples`, and encode them. Those whose weight reaches `sure` are always kept.
+
+        After a sample whose opacity is under `void`, a stratum is left out.
+        """
+        self._march(key, step, stop, sure, void)
         self._hand_on_encodings()  # as part of that kernel, it would not compile for Vulkan
 
     @ti.kernel
-    def _march(self, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32):
+    def _march(self, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32, void: ti.f32):
         self._share[None] = self._encodings.shape[0] // ti.max(self.rays.count[None], 1)
         ti.loop_config(block_dim=64)
         for r in range(self.rays.count[None]):
-            self.samples.wanted[r] = self._march_ray(r, derive(key, r), step, stop, sure)
+            self.samples.wanted[r] = self._march_ray(r, derive(key, r), step, stop, sure, void)
 
         self.samples.reserve()
 
@@ -71,7 +73,7 @@ class Marcher:
 
     @ti.func
     def _march_ray(
-        self, r: ti.i32, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32
+        self, r: ti.i32, key: ti.u32, step: ti.f32, stop: ti.f32, sure: ti.f32, void: ti.f32
     ) -> ti.i32:
         course = self.warp.course(self.rays.get(r))
         # A ray that should be clear is given up early, and never made opaque: the background
@@ -98,6 +100,6 @@ class Marcher:
                 if kept == MAX_KEPT // 2:  # deep fog: make the other half last to the ray's end
                     best_chance = ti.min((MAX_KEPT // 2 - 1) * step / (course.far - s + step), 1.0)
             transmittance *= 1 - alpha
-            s += ti.select(alpha < VOID, step, 0.0)
+            s += ti.select(alpha < void, step, 0.0)
             s = next_sample(self.occupancy, course, step, ti.select(last, course.far, s))
         return kept
