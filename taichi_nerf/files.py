@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import rapidjson
-
 from taichi_nerf.errors import NerfError
+
+# One that is never closed runs to the end, so that no text is searched twice.
+STRING_OR_COMMENT = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 
 
 @contextmanager
@@ -57,7 +58,7 @@ def write_json(path: Path, document: dict[str, Any]) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        document = _parse(path.read_bytes())
+        document = json.loads(_without_comments(path.read_bytes()))
     except OSError as error:
         raise NerfError(f"{path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError) as error:
@@ -69,16 +70,8 @@ def read_json(path: Path) -> dict[str, Any]:
     return document
 
 
-def _parse(data: bytes) -> Any:
-    """With the // and /* */ comments that instant-ngp accepts."""
-    text = data.decode(json.detect_encoding(data))  # Windows tools write a BOM, or UTF-16
-    with suppress(
-        ValueError
-    ):  # only Python's own reads what it writes for a name that is not UTF-8
-        return json.loads(text)
-    try:
-        return rapidjson.loads(text, parse_mode=rapidjson.PM_COMMENTS)
-    except rapidjson.JSONDecodeError as error:  # "Parse error at offset 11: Invalid value."
-        offset, cause = re.findall(r"(\d+): (.*?)\.?$", str(error))[0]
-        line = text.encode()[: int(offset)].count(b"\n") + 1
-        raise ValueError(f"line {line}: {cause}") from None
+def _without_comments(data: bytes) -> str:
+    """instant-ngp accepts // and /* */. Their line breaks stay, so errors name the right line."""
+    # Windows tools write a BOM, or UTF-16, or an old code page.
+    text = data.decode(json.detect_encoding(data), "surrogateescape")
+    return STRING_OR_COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)

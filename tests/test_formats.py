@@ -226,7 +226,7 @@ def test_a_json_may_have_comments_and_its_mistakes_keep_their_lines(scene, encod
     path.write_text(text, encoding)
     assert_clean(load_capture(scene))
     path.write_text(text.replace('"h":', '"h"'), encoding)
-    with pytest.raises(NerfError, match="not valid JSON .line 7: Missing a colon"):
+    with pytest.raises(NerfError, match="not valid JSON .Expecting ':' delimiter: line 7"):
         load_capture(scene)
 
 
