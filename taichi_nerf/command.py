@@ -2,13 +2,13 @@
 
 import io
 import os
+import re
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from shlex import quote
-from subprocess import list2cmdline
-from typing import TypeVar
+from pathlib import Path, PureWindowsPath
+from typing import NoReturn, TypeVar
 
 import tyro
 
@@ -17,6 +17,10 @@ from taichi_nerf.errors import NerfError
 Options = TypeVar("Options")
 
 BAD_INPUT, INTERRUPTED = 2, 130  # exit statuses
+NO_X11 = (
+    "Taichi needs the system library libX11, even without a window. Install it: the package is "
+    "libx11-6 on Debian and Ubuntu, and libX11 on Fedora."
+)
 
 
 def parse(
@@ -46,10 +50,18 @@ def clean_exit() -> Iterator[None]:
     try:
         yield
     except (NerfError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(BAD_INPUT)
+        _refuse(str(error))
+    except ImportError as error:
+        if "libX11" in str(error):
+            _refuse(NO_X11)
+        raise
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+
+
+def _refuse(message: str) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(BAD_INPUT)
 
 
 def say(line: str) -> None:
@@ -62,4 +74,12 @@ def command_line(name: str, *arguments: str | Path) -> str:
     if python.parent.parent.parent == Path.cwd():
         python = python.relative_to(Path.cwd())
     words = [str(python), "-m", f"taichi_nerf.{name}", *map(str, arguments)]
-    return list2cmdline(words) if sys.platform == "win32" else " ".join(map(quote, words))
+    return " ".join(map(_quote_for_windows if sys.platform == "win32" else shlex.quote, words))
+
+
+def _quote_for_windows(word: str) -> str:
+    """For cmd and PowerShell alike. The latter runs no command that starts with a quote."""
+    if re.fullmatch(r"[\w.:\\/-]+", word):
+        return word
+    drive = PureWindowsPath(word).anchor if word[1:2] == ":" else ""
+    return f'{drive}"{word.removeprefix(drive)}"'
