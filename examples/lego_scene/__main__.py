@@ -7,6 +7,8 @@ import numpy as np
 import tyro
 from tqdm import tqdm
 
+from taichi_nerf.command import clean_exit
+from taichi_nerf.errors import NerfError
 from taichi_nerf.runtime import backend
 
 from .cameras import FIELD_OF_VIEW, held_out_poses, training_poses
@@ -36,7 +38,7 @@ def main(out: Path = Path("scenes/lego"), size: int = 264) -> None:
         size: The width and height of each image, in pixels.
     """
     if size < 1:
-        raise SystemExit(f"--size must be at least 1 pixel, not {size}.")
+        raise NerfError(f"--size must be at least 1 pixel, not {size}.")
     backend.start("cpu")
     studio = Studio(Tracer(tow_truck()))
     write_split(studio, out, "train", training_poses(), size)
@@ -44,4 +46,5 @@ def main(out: Path = Path("scenes/lego"), size: int = 264) -> None:
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    with clean_exit():
+        tyro.cli(main)

@@ -34,7 +34,9 @@ def find_window() -> "Future[WindowKind | None]":
 
 def check_size(size: tuple[int, int]) -> None:
     if len(size) != 2 or not all(side in SIDES for side in size):
-        raise NerfError(f"The window's size is {size}; give two sides of 64 to 8192 pixels.")
+        raise NerfError(
+            f"The window's size is {size}; give two sides of {SIDES[0]} to {SIDES[-1]} pixels."
+        )
 
 
 def _opens(kind: WindowKind) -> bool:

@@ -6,8 +6,9 @@ import numpy as np
 
 from taichi_nerf.capture.camera import Camera
 from taichi_nerf.outputs.camera_paths import smooth_path, write_cameras
+from taichi_nerf.outputs.film_settings import FilmSettings
 
-FRAMES_PER_SECOND = 30
+FRAMES_PER_SECOND = FilmSettings.fps  # so that `render` keeps the preview's pace
 
 
 class Keyframes:

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from taichi_nerf.capture.camera import Camera
 
 BLUE, ORANGE, GREEN, RED = (0.15, 0.45, 0.95), (1, 0.55, 0), (0.1, 0.75, 0.3), (0.95, 0.1, 0.2)
-NO_LINES = np.empty((0, 3, 3))
 NEAREST = 1e-3  # in scene units: lines are cut off before they reach the camera
 
 
@@ -27,14 +26,8 @@ def frusta(cameras: Sequence[Camera], length: float, colour: ArrayLike) -> np.nd
     """A pyramid for each camera, with a gable on the top of its picture."""
     outline = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0.5, -0.25)])
     edges = [(0, 1), (1, 2), (2, 3), (3, 0), (0, 4), (1, 4), (5, 0), (5, 1), (5, 2), (5, 3)]
-    points = [[*(c.position + length * through(c, outline * c.size)), c.position] for c in cameras]
+    points = [[*(c.position + length * c.rough_rays(outline)), c.position] for c in cameras]
     return _coloured(np.reshape(points, (-1, 6, 3))[:, np.array(edges)], colour)
-
-
-def through(camera: Camera, pixels: np.ndarray) -> np.ndarray:
-    """The directions of pixels, one unit long along the axis, if the lens were a pinhole."""
-    flat = (pixels - camera.centre) / camera.focal * (1, -1)
-    return np.column_stack([flat, -np.ones(len(flat))]) @ camera.pose[:3, :3].T
 
 
 def project(lines: np.ndarray, camera: Camera, scene_side: float) -> np.ndarray:
