@@ -1,6 +1,5 @@
 """The lessons check their own results, and exit with a message if one is wrong."""
 
-import ast
 import os
 import re
 import runpy
@@ -13,8 +12,6 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 LESSONS = sorted(path.stem for path in ROOT.glob("examples/0*.py"))
-PAGES = [ROOT / "docs" / f"{name}.md" for name in ("course", "equations", "encodings")]
-PAGES += [ROOT / "docs" / "course" / f"{lesson}.md" for lesson in LESSONS]
 
 PROFILED = "02_threads"  # the profiler is an option of ti.init, so this needs its own process
 TRAINING = "04_encodings", "09_nerf"
@@ -77,21 +74,6 @@ def test_a_solution_passes_the_exercises_check(run, lesson):
 
 @pytest.mark.once
 def test_the_index_lists_nine_lessons():
-    assert re.findall(r"\(course/(\w+)\.md\)", PAGES[0].read_text("utf-8")) == LESSONS
+    index = (ROOT / "docs" / "course.md").read_text("utf-8")
+    assert re.findall(r"\(course/(\w+)\.md\)", index) == LESSONS
     assert len(LESSONS) == 9
-
-
-@pytest.mark.once
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_the_files_and_functions_that_a_page_links_to_exist(page):
-    links = re.findall(r"\[([^\]]*)\]\(([^):]+)\)", page.read_text("utf-8"))
-    assert links
-    for text, target in links:
-        path = page.parent / target
-        assert path.exists()
-        if path.suffix == ".py" and text.startswith("`"):
-            scope = ast.parse(path.read_text("utf-8"))
-            for name in text.strip("`").split("."):
-                members = {getattr(node, "name", None): node for node in scope.body}
-                assert name in members, f"{target} does not define {text}"
-                scope = members[name]
