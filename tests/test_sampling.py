@@ -10,7 +10,7 @@ from reference import close, fill, unit
 from small_scenes import ball
 
 from taichi_nerf import api
-from taichi_nerf.methods.model import Origin
+from taichi_nerf.methods.model import FINE_STRIDE, Origin
 from taichi_nerf.methods.pipelines import OccupancyPipeline
 from taichi_nerf.rays.photos import Photos
 from taichi_nerf.rays.space import Ray, SceneSpace
@@ -19,7 +19,6 @@ from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import Array, Static, Vec3Array
 from taichi_nerf.sampling.hull import find_hull
 from taichi_nerf.sampling.occupancy import CARVED, FULL_LIFE, Occupancy
-from taichi_nerf.tracing.frame import FINE_STRIDE
 from taichi_nerf.tracing.march import MAX_KEPT
 from taichi_nerf.tracing.refresh import probe_cells, renew_cells
 

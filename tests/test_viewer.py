@@ -14,10 +14,10 @@ from scipy.ndimage import zoom
 
 from taichi_nerf import api
 from taichi_nerf.capture.transforms import read_cameras
+from taichi_nerf.methods.model import FINE_STRIDE
 from taichi_nerf.outputs.crop import read_crop
 from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Vec4
-from taichi_nerf.tracing.frame import FINE_STRIDE
 from taichi_nerf.viewer import outlines
 from taichi_nerf.viewer.controller import Controller
 from taichi_nerf.viewer.frames import OFFSETS, Frames, Look

@@ -32,6 +32,7 @@ from taichi_nerf.tracing.normals import surface_normals
 from taichi_nerf.volume.tally import Traced
 
 DEPTH_COLUMNS = {"mean": 0, "expected": 1, "median": 2, "onset": 2}  # of `Traced.distance`
+FINE_STRIDE, HURRIED_STRIDE = 0.75, 2  # of training's step, whose error jitter averages away
 NORMAL_RADIUS = 1.5  # in steps along a ray
 
 
@@ -191,7 +192,7 @@ class Model:
         for part in _launches(width * height, profile.shape[0] if profile else RAYS_PER_LAUNCH):
             origins, directions = (ti.ndarray(Vec3, part.stop - part.start) for _ in range(2))
             camera_rays(packed, part.start, origins, directions)
-            traced = self.trace(origins, directions, None, background, crop, profile)
+            traced = self.trace(origins, directions, None, background, crop, profile, width)
             if profile:
                 onset.median_to_onset(profile, traced.samples, traced.distance)
             _copy_to_host(traced, whole, part)
@@ -250,17 +251,21 @@ class Model:
         background: ArrayLike | None = None,
         crop: ArrayLike | None = None,
         profile: ti.Ndarray | None = None,
+        width: int = 0,
+        hurried: bool = False,
     ) -> Traced:
         """Render rays that are on the device and in scene space, and leave the results there.
 
-        `crop` is a box's low and high corner, in the input's frame.
+        `crop` is a box's low and high corner, in the input's frame. Rays that are a picture's rows
+        are quicker with its `width`. `hurried` ones suit a picture that is gone in a moment.
         """
         into = into or Traced.on_device(origins.shape[0])
         box = EVERYWHERE if crop is None else self.scene.space.from_input(np.reshape(crop, (2, 3)))
         self.scene.tracer.trace(
             origins,
             directions,
-            self.scene.step_length(self.steps),
+            width,
+            self.scene.step_length(self.steps) * (HURRIED_STRIDE if hurried else FINE_STRIDE),
             *box,
             self.origin.background if background is None else background,
             *into,

@@ -63,7 +63,9 @@ class Scene:
         self.occupancy = Occupancy(storage, settings.occupancy_resolution, warp)
         self.tracer: FusedTracer | BatchTracer
         if settings.sampler == "occupancy":
-            self.tracer = FusedTracer(self.field, self.occupancy, settings.stop_transmittance)
+            self.tracer = FusedTracer(
+                storage, self.field, self.occupancy, settings.stop_transmittance
+            )
         else:
             coarse = self.fields["coarse_"] = _field(storage, settings.of_coarse_field(), encoding)
             sampling = _sampling(settings, self.field)

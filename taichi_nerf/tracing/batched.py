@@ -21,6 +21,7 @@ class BatchTracer:
         self,
         origins: Vec3Array,
         directions: Vec3Array,
+        width: int,
         step: float,
         crop_low: Vec3,
         crop_high: Vec3,

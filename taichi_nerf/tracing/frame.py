@@ -4,22 +4,20 @@ Directions need not have unit length here. Distances come back in multiples of t
 camera that scales its rays to one unit along its axis gets depth along that axis.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import taichi as ti
 
 from taichi_nerf.field.radiance import RadianceField
 from taichi_nerf.rays.lens import unpack_camera
 from taichi_nerf.rays.space import Ray
+from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import Array, Vec2, Vec3, Vec3Array
 from taichi_nerf.sampling.occupancy import Occupancy
 from taichi_nerf.sampling.stratified import first_sample, next_sample
+from taichi_nerf.tracing.scouts import Scouts
 from taichi_nerf.volume.compositing import ends_ray, opacity
 from taichi_nerf.volume.tally import new_tally
 
 RAYS_PER_LAUNCH = 2**17  # keeps a launch far below a GPU driver's watchdog
-FINE_STRIDE = 0.75  # of training's step, whose error jitter averages away
 COLOUR_WEIGHT = 0.05  # faint samples pool their weights up to this, and share one colour
 
 
@@ -36,22 +34,20 @@ def camera_rays(camera: Array, first: ti.i32, origins: Vec3Array, directions: Ve
 
 @ti.data_oriented
 class FusedTracer:
-    def __init__(self, field: RadianceField, occupancy: Occupancy, stop: float) -> None:
+    def __init__(
+        self, storage: Storage, field: RadianceField, occupancy: Occupancy, stop: float
+    ) -> None:
         self.field, self.occupancy, self.warp, self._stop = field, occupancy, occupancy.warp, stop
-        self._stride = FINE_STRIDE
+        self._scouts = Scouts(storage, field, occupancy, RAYS_PER_LAUNCH)
 
-    @contextmanager
-    def hurried(self) -> Iterator[None]:
-        """Take few samples: enough for a picture that is small and gone in a moment."""
-        self._stride = 2
-        try:
-            yield
-        finally:
-            self._stride = FINE_STRIDE
-
-    def trace(self, origins: Vec3Array, directions: Vec3Array, step: float, *rest: object) -> None:
-        """The rest are a crop box, the background, a `Traced`'s arrays and a `Tally`'s profile."""
-        self._trace(origins, directions, self._stride * step, self._stop, *rest)
+    def trace(
+        self, origins: Vec3Array, directions: Vec3Array, width: int, step: float, *rest: object
+    ) -> None:
+        """`width` is that of the rays' picture, or 0. The rest are a crop box's corners, the
+        background, a `Traced`'s arrays and a `Tally`'s profile.
+        """
+        self._scouts.send(origins, directions, width, step, *rest[:2])
+        self._trace(origins, directions, step, self._stop, *rest)
 
     @ti.kernel
     def _trace(
@@ -75,7 +71,9 @@ class FusedTracer:
             course = self.warp.course(Ray(origins[r], directions[r] * scale))
             course.crop(crop_low, crop_high)
             tally, colour, pooled = new_tally(), Vec3(0.5), 0.0
-            s = first_sample(self.occupancy, course, step, 0.5)
+            clear = course.measure(Vec2(self._scouts.clear_distance(r) - course.offset))[0]
+            passed = ti.max(ti.ceil((clear - course.near) / step - 0.5), 0.0)  # whole strata
+            s = first_sample(self.occupancy, course, step, passed + 0.5)
             while s < course.far:
                 features = self.field.encode_position(self.warp.position(course, s))
                 alpha = opacity(self.field.density(features), step * self.warp.stretch(course, s))

@@ -6,7 +6,6 @@ size, each through other points within the pixels, which are averaged.
 """
 
 import math
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from time import perf_counter
@@ -20,7 +19,7 @@ from taichi_nerf.methods.settings import Box
 from taichi_nerf.rays.lens import pack_cameras
 from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Vec3, Vec4
-from taichi_nerf.tracing.frame import RAYS_PER_LAUNCH, FusedTracer, camera_rays
+from taichi_nerf.tracing.frame import RAYS_PER_LAUNCH, camera_rays
 from taichi_nerf.viewer.painting import MODES, Mode, draw_lines, enlarge, shade
 from taichi_nerf.volume.tally import Traced
 
@@ -46,6 +45,7 @@ class Pass:
     layer: ti.Ndarray
     earlier: int = 0  # passes that the layer holds already
     live: bool = False  # whether the model changes between its slices
+    hurried: bool = False
     done: int = 0  # pixels
     seconds: float = 0  # without the launches' own cost
 
@@ -83,12 +83,12 @@ class Frames:
         self.outdate()
         legible = min(LEGIBLE_RAYS * self._seconds_per_ray, SLOWEST_FRAME)
         seconds = max(FRAME_SECONDS - self._launch_seconds, self._launch_seconds, legible)
-        draft = Pass(self._draft_layer(self._size_for(seconds)))
-        tracer = self._model.scene.tracer
-        hurry = draft.layer.shape != camera.size and look.mode != "samples"
-        with tracer.hurried() if hurry and isinstance(tracer, FusedTracer) else nullcontext():
-            while draft.left:
-                self._trace(draft, min(draft.left, RAYS_PER_LAUNCH))
+        size = self._size_for(seconds)
+        draft = Pass(
+            self._draft_layer(size), hurried=size != camera.size and look.mode != "samples"
+        )
+        while draft.left:
+            self._trace(draft, min(draft.left, RAYS_PER_LAUNCH))
         self._adopt(draft)
 
     def outdate(self) -> None:
@@ -173,7 +173,10 @@ class Frames:
             camera = replace(camera, centre=tuple(camera.centre - OFFSETS[current.earlier]))
         origins, directions, traced = self._buffers(rays)
         camera_rays(pack_cameras([camera], space), current.done, origins, directions)
-        model.trace(origins, directions, traced, look.background, look.crop)
+        # Scouts would miss things if they hurried, and leave their lattice in the samples' counts.
+        width = 0 if current.hurried or look.mode == "samples" else camera.size[0]
+        scenery = look.background, look.crop
+        model.trace(origins, directions, traced, *scenery, width=width, hurried=current.hurried)
         # A mode that has no use for these two is given any array.
         palette = _palette(PALETTES[look.mode]) if look.mode in PALETTES else origins
         normals = model.normals(origins, directions, traced) if look.mode == "normals" else origins
