@@ -27,7 +27,8 @@ class Comparisons:
                 (folder / kind).mkdir(exist_ok=True)
 
     def add(self, render: np.ndarray, truth: np.ndarray) -> None:
-        pictures = {"render": render, "truth": truth, "error": colour_error(render, truth)}
         for kind in self._kinds:
-            write_png(self._folder / kind / f"{self._count:04d}.png", pictures[kind])
+            picture = {"render": render, "truth": truth}.get(kind)
+            path = self._folder / kind / f"{self._count:04d}.png"
+            write_png(path, colour_error(render, truth) if picture is None else picture)
         self._count += 1

@@ -1,7 +1,8 @@
 """Fitting a held-out photo's pose and exposure to a finished model.
 
 A model whose training photos were corrected can be sharper than its score shows, because the
-held-out photos still have their own errors. Nine numbers, fitted on a few pixels, remove those.
+held-out photos still have their own errors. Up to nine numbers, fitted on a few pixels, remove
+those.
 """
 
 import math
@@ -24,7 +25,7 @@ def fitted_render(
     """`frame` is the camera's as it was given. Only the photo's `kept` pixels count."""
     if model.settings.refine_poses == "on":
         frame = model.render(fit_pose(model, camera, photo, kept), cropped=False)
-    return fit_exposure(frame, photo, kept) if model.settings.fit_exposure == "on" else frame.colour
+    return _exposed(model, frame, photo, kept)
 
 
 def fit_pose(model: Model, camera: Camera, photo: np.ndarray, kept: np.ndarray) -> Camera:
@@ -44,13 +45,17 @@ def fit_pose(model: Model, camera: Camera, photo: np.ndarray, kept: np.ndarray) 
 
     def errors(move: np.ndarray) -> np.ndarray:
         frame = model.render(moved(sparse, *np.split(move * pixel, 2)), cropped=False)
-        return (fit_exposure(frame, photo, kept) - photo)[kept].ravel()
+        return (_exposed(model, frame, photo, kept) - photo)[kept].ravel()
 
     def slopes(move: np.ndarray) -> np.ndarray:
         return np.column_stack([errors(move + h) - errors(move - h) for h in np.eye(6) / 2])
 
     fit = scipy.optimize.least_squares(errors, np.zeros(6), slopes, ftol=3e-3, max_nfev=ROUNDS)
     return moved(camera, *np.split(fit.x * pixel, 2))
+
+
+def _exposed(model: Model, frame: Frame, photo: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    return fit_exposure(frame, photo, kept) if model.settings.fit_exposure == "on" else frame.colour
 
 
 def fit_exposure(frame: Frame, photo: np.ndarray, kept: np.ndarray) -> np.ndarray:

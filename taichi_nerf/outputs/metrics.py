@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from taichi_nerf.errors import NerfError
 from taichi_nerf.methods.model import Model
 from taichi_nerf.outputs.comparisons import Comparisons
 from taichi_nerf.outputs.fitting import fitted_render
+from taichi_nerf.outputs.pictures import colour_depth, write_png
 
 SSIM_WINDOW = 11
 
@@ -68,18 +70,32 @@ def _mean(values: list[float | None]) -> float | None:
     return float(np.mean(known)) if known else None
 
 
-def evaluate(model: Model, views: Sequence[View], pictures: Comparisons | None = None) -> Scores:
-    """PSNR and SSIM of each view, such as `capture.held_out`, and their means."""
+def evaluate(
+    model: Model,
+    views: Sequence[View],
+    pictures: Comparisons | None = None,
+    *,
+    preview: Path | None = None,
+) -> Scores:
+    """PSNR and SSIM of each view, such as `capture.held_out`, and their means.
+
+    `preview` is a PNG to write of the first view: its render, truth and depth, side by side.
+    """
     scored = [view for view in views if not np.all(view.ignored())]
     if not scored:
         cause = "their masks ignore every pixel" if views else "the capture holds none out"
         raise NerfError(f"There are no views to score: {cause}.")
     bar = tqdm(scored, desc="Scoring", unit="view", leave=False, disable=None)
-    return Scores(tuple(score_view(model, view, pictures) for view in bar))
+    scores = (score_view(model, v, pictures, None if n else preview) for n, v in enumerate(bar))
+    return Scores(tuple(scores))
 
 
-def score_view(model: Model, view: View, pictures: Comparisons | None = None) -> ViewScore:
+def score_view(
+    model: Model, view: View, pictures: Comparisons | None = None, preview: Path | None = None
+) -> ViewScore:
     frame, truth = model.render(view.camera, cropped=False), on_white(view.read())
+    if preview:
+        write_png(preview, np.hstack([frame.colour, truth, colour_depth(frame.depth)]))
     ignored, fitted = view.ignored(), None
     if model.scene.corrections:
         kept = np.ones(truth.shape[:2], bool) if ignored is None else ~ignored

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-import imageio.v3 as imageio
 import numpy as np
+from PIL import Image
 
 from taichi_nerf.capture.images import to_bytes
 from taichi_nerf.files import replacing
@@ -13,7 +13,7 @@ WORST_ERROR = 0.25
 
 def write_png(path: Path, image: np.ndarray) -> None:
     with replacing(path) as stream:
-        imageio.imwrite(stream, to_bytes(image), extension=".png", compress_level=3)
+        Image.fromarray(to_bytes(image)).save(stream, "PNG", compress_level=3)
 
 
 def depth_range(depth: np.ndarray) -> tuple[float, float] | None:
@@ -23,7 +23,7 @@ def depth_range(depth: np.ndarray) -> tuple[float, float] | None:
 
 def colour_depth(depth: np.ndarray, limits: tuple[float, float] | None = None) -> np.ndarray:
     """Near is bright and far is dark; white where nothing was hit."""
-    picture, hit = np.ones((*depth.shape, 3)), depth > 0
+    picture, hit = np.ones((*depth.shape, 3), np.float32), depth > 0
     if limits := limits or depth_range(depth):
         # By disparity, or a distant wall would leave the subject all one colour.
         near, far = 1 / np.array(limits)

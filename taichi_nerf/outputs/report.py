@@ -8,13 +8,11 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from taichi_nerf.capture.images import on_white
 from taichi_nerf.capture.record import View, spread
 from taichi_nerf.files import replacing, write_json
 from taichi_nerf.methods.model import Model
 from taichi_nerf.outputs.comparisons import Comparisons
 from taichi_nerf.outputs.metrics import Scores, evaluate
-from taichi_nerf.outputs.pictures import colour_depth, write_png
 from taichi_nerf.training.run_folder import RunFolder
 
 SCORING_SECONDS = 60
@@ -42,8 +40,7 @@ def score_run(
     run: RunFolder, model: Model, views: Sequence[View], pictures: Comparisons | None = None
 ) -> Scores:
     """Score the views, and draw the run's pictures."""
-    scores = evaluate(model, views, pictures)
-    write_preview(run.preview, model, views[0])
+    scores = evaluate(model, views, pictures, preview=run.preview)
     if log := run.read_log():
         write_curve(run.curve, log, scores)
     return scores
@@ -59,12 +56,6 @@ def write_metrics(
         "arch": arch,
     }
     write_json(run.metrics, training | scores.as_json())
-
-
-def write_preview(path: Path, model: Model, view: View) -> None:
-    """Render | truth | depth."""
-    frame = model.render(view.camera, cropped=False)
-    write_png(path, np.hstack([frame.colour, on_white(view.read()), colour_depth(frame.depth)]))
 
 
 def write_curve(path: Path, log: list[list[float]], scores: Scores) -> None:
