@@ -6,19 +6,14 @@ from pathlib import Path
 
 import tyro
 
-from taichi_nerf.capture.camera import Axes, Camera
-from taichi_nerf.capture.framing import Kind, frame
-from taichi_nerf.capture.masks import MaskUse
+from taichi_nerf.capture.camera import Camera
+from taichi_nerf.capture.choices import KIND_NAMES, Axes, Kind, MaskUse
+from taichi_nerf.capture.framing import frame
+from taichi_nerf.capture.limits import check_trained_sizes
 from taichi_nerf.capture.record import BYTES_PER_PIXEL, Capture
 from taichi_nerf.command import clean_exit, parse, say
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import writing
-
-KINDS = {
-    "object": "an object, with nothing around it to model",
-    "forward": "forward-facing",
-    "unbounded": "unbounded: a subject and its surroundings",
-}
 
 
 @dataclass(frozen=True)
@@ -53,6 +48,7 @@ def check(options: Options) -> None:
 
     capture = load_capture(options.scene, options.downscale, masks=options.masks, axes=options.axes)
     _report(capture)
+    check_trained_sizes(view.camera.size for view in capture.train)
     for suspect in find_suspects(capture) or ["nothing"]:
         _row("Suspect", suspect)
     try:
@@ -61,7 +57,7 @@ def check(options: Options) -> None:
         first = capture.train[0].camera
         _draw(options, capture, first.pose[:3, 1].tolist(), first.position.tolist())
         raise
-    _row("Capture", KINDS[framing.kind])
+    _row("Capture", KIND_NAMES[framing.kind])
     _row("Centre", f"{_vector(framing.centre)}, and up is {_vector(framing.up)}")
     _draw(options, capture, framing.up, framing.centre)
 

@@ -1,17 +1,23 @@
 """python -m taichi_nerf.export RUN --out FILE"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import tyro
 
 from taichi_nerf.command import clean_exit, parse, say
 from taichi_nerf.errors import NerfError
+from taichi_nerf.methods.settings import flag
 from taichi_nerf.outputs.destination import check_file
 from taichi_nerf.outputs.geometry.settings import SurfaceSettings
 from taichi_nerf.outputs.geometry.surface import FORMATS, LEAST_BYTES_PER_VERTEX, describe_box
 from taichi_nerf.run_options import CropOptions
+
+if TYPE_CHECKING:
+    from taichi_nerf.capture.masks import Mask
+    from taichi_nerf.methods.model import Origin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,15 +38,28 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def export_cameras(options: Options) -> None:
-    if options.points:
-        raise NerfError("A .json file holds cameras. For --points, end --out in .ply.")
+    for setting in fields(SurfaceSettings):
+        if getattr(options, setting.name) != setting.default:
+            raise NerfError(
+                f"A .json file holds cameras. For {flag(setting.name)}, end --out in .ply."
+            )
     check_file(options.out, [".json"], options.overwrite)
     from taichi_nerf import api
 
     with options.open() as model:
-        api.write_cameras(options.out, model.cameras, model.origin.names)
+        api.write_cameras(options.out, model.cameras, model.origin.names, _masks(model.origin))
     poses = "refined" if model.settings.refine_poses == "on" else "as given"
     say(f"Saved {len(model.origin.cameras)} cameras, their poses {poses}, in {options.out}.")
+
+
+def _masks(origin: "Origin") -> "list[Mask | None]":
+    from taichi_nerf.outputs.reload import reload_capture
+
+    try:
+        return [view.mask for view in reload_capture(origin).train] if origin.folder else []
+    except NerfError:
+        say(f"{origin.folder} has moved or changed, so any masks that it names are left out.")
+        return []
 
 
 def export_surface(options: Options) -> None:

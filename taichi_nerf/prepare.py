@@ -6,10 +6,11 @@ from pathlib import Path
 
 import tyro
 
+from taichi_nerf.capture.paths import absolute, looks_posed
 from taichi_nerf.command import clean_exit, command_line, parse, say
 from taichi_nerf.errors import NerfError
 from taichi_nerf.preparation.footage import find_footage, is_video, sign_of_poses
-from taichi_nerf.preparation.pipeline import absolute, prepare_in
+from taichi_nerf.preparation.pipeline import prepare_in
 from taichi_nerf.preparation.scene_folder import SceneFolder
 from taichi_nerf.preparation.settings import PrepareSettings
 
@@ -51,7 +52,7 @@ def prepare(options: Options, runs: Path = Path("runs")) -> Path:
 
 def with_poses(arguments: Sequence[str], scene: Path | None, run: Path | None) -> list[str]:
     """The arguments of `train`, with a video or bare photos replaced by the scene made of them."""
-    from taichi_nerf.capture.sources import lacks_poses, looks_posed  # slow, for --help
+    from taichi_nerf.capture.sources import lacks_poses  # slow, for --help
 
     words = list(arguments)
     if not (scene and run and (is_video(scene) or lacks_poses(scene))):

@@ -109,7 +109,7 @@ def _cameras(options: Options, model: "Model") -> "list[Camera]":
 
 
 def _slice(frames: str) -> slice:
-    if not re.fullmatch(r"\d+|\d*:\d*", frames):
+    if not re.fullmatch(r"\d{1,9}|\d{0,9}:\d{0,9}", frames):
         raise NerfError(f"--frames is '{frames}'; give A:B, such as 0:30, or one number.")
     if ":" not in frames:
         return slice(int(frames), int(frames) + 1)

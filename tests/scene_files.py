@@ -55,9 +55,9 @@ def write_nerfstudio(scene, each=lambda number: {}, **top):
     write_json(scene, each, **keys | top)
 
 
-def write_llff(scene):
+def write_llff(scene, cameras=CAMERAS):
     rows = []
-    for camera in CAMERAS:
+    for camera in cameras:
         right, up, back, position = camera.pose[:3].T
         matrix = np.column_stack([-up, right, back, position, (HEIGHT, WIDTH, FOCAL)])
         rows.append([*matrix.flat, 3, 5])

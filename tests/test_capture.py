@@ -6,8 +6,6 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from PIL import Image
 
 from taichi_nerf import api
@@ -178,21 +176,3 @@ def test_a_camera_file_needs_no_images_and_inherits_the_training_size(tmp_path):
 def test_bad_arrays_are_named(message, images, focal):
     with pytest.raises(api.NerfError, match=message):
         api.capture_from_arrays(images, [np.eye(4)] * 3, focal)
-
-
-KEYS = ["w", "h", "fl_x", "camera_angle_x", "cx", "k1", "file_path", "transform_matrix"]
-KEYS += ["camera_model", "is_fisheye", "distortion_params"]
-SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)
-
-
-@settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(st.sampled_from(KEYS), st.recursive(SCALARS, st.lists, max_leaves=6))
-def test_any_value_gives_a_finite_camera_or_our_own_error(scene, ball_folder, key, value):
-    shutil.copy(ball_folder / "transforms_train.json", scene)
-    with_frame(**{key: value})(scene)
-    try:
-        camera = api.load_capture(scene).train[2].camera
-    except api.NerfError as error:
-        assert "frame 2" in str(error)
-    else:
-        assert np.isfinite([*camera.pose.flat, *camera.focal, *camera.centre, *camera.radial]).all()

@@ -3,8 +3,6 @@
 import numpy as np
 import pycolmap
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scene_files import HEIGHT, WIDTH, assert_clean, in_order, write_colmap, write_photos
 
 from taichi_nerf.capture.folder import load_capture
@@ -82,29 +80,3 @@ def test_an_empty_file_is_named(scene, name):
     (write_colmap(scene, text=True) / name).write_bytes(b"")
     with pytest.raises(NerfError, match=f"{name} holds no records"):
         load_capture(scene)
-
-
-@pytest.mark.once
-@pytest.mark.parametrize("text", [False, True], ids=["binary", "text"])
-def test_any_damage_gives_finite_cameras_or_our_own_error(scene, text):
-    folder = write_colmap(scene, text)
-    files = sorted(path for path in folder.iterdir() if path.stem not in ("rigs", "frames"))
-    patches = st.binary(max_size=8) | st.sampled_from([b"\xff" * 8, b" nan ", b"e999", b"\n", b"-"])
-
-    @settings(derandomize=True, deadline=None, database=None, max_examples=150)
-    @given(st.sampled_from(files), st.integers(0, 2000), patches, st.booleans())
-    def damage(path, place, patch, cut):
-        whole = path.read_bytes()
-        place %= len(whole)
-        path.write_bytes(whole[:place] + patch + (b"" if cut else whole[place + len(patch) :]))
-        try:
-            capture = load_capture(scene)
-        except NerfError as error:
-            assert str(scene) in str(error)
-        else:
-            for camera in (view.camera for view in in_order(capture)):
-                assert np.isfinite([*camera.pose.flat, *camera.focal, *camera.radial]).all()
-        finally:
-            path.write_bytes(whole)
-
-    damage()

@@ -18,8 +18,10 @@ from scene_files import (
     write_nerfstudio,
     write_photos,
 )
+from small_scenes import side_by_side
 
 from taichi_nerf.capture.folder import load_capture
+from taichi_nerf.capture.framing import frame
 from taichi_nerf.errors import NerfError
 
 pytestmark = pytest.mark.once
@@ -272,3 +274,28 @@ def test_opencv_axes_are_turned_on_request(scene):
     assert_clean(load_capture(scene, axes="opencv"))
     with pytest.raises(NerfError, match="axes are fixed"):
         load_capture(write_colmap(scene), axes="opencv")
+
+
+def test_a_json_that_names_its_axes_needs_no_option(scene):
+    flipped = [(camera.pose @ np.diag([1, -1, -1, 1])).tolist() for camera in CAMERAS]
+    write_json(scene, lambda number: {"transform_matrix": flipped[number]}, axes="opencv")
+    assert_clean(load_capture(scene))
+    assert_clean(load_capture(scene, axes="opencv"))
+
+
+def test_a_file_that_cannot_be_opened_is_named(scene):
+    (points := write_colmap(scene, text=True) / "points3D.txt").unlink()
+    points.mkdir()
+    with pytest.raises(NerfError, match="Cannot read .*points3D.txt"):
+        load_capture(scene)
+
+
+@pytest.mark.parametrize(
+    ("cameras", "kind"), [(CAMERAS, "unbounded"), (side_by_side(len(CAMERAS)), "forward")]
+)
+def test_llffs_cameras_tell_a_full_circle_from_a_forward_facing_set(scene, cameras, kind):
+    write_llff(scene, cameras)
+    framing = frame(load_capture(scene))
+    assert framing.kind == kind
+    np.testing.assert_allclose(framing.centre, 0, atol=0.4)
+    assert framing.nearest < 3  # the rows' near bound

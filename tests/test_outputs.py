@@ -14,12 +14,14 @@ from known_ball import CENTRE, FLAGS, RADIUS, SHARPNESS, SIDE, STRATA
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from reference import pixel_rays, unit
+from scene_files import in_order, write_json, write_photos
 from skimage.metrics import structural_similarity
 from small_scenes import hit_balls, write_scene
 
 from taichi_nerf import api, evaluate, export, render
 from taichi_nerf.capture.images import to_bytes
 from taichi_nerf.capture.masks import Mask
+from taichi_nerf.outputs import fitting
 from taichi_nerf.outputs.crop import read_crop, write_crop
 from taichi_nerf.outputs.geometry.fusion import Fusion
 from taichi_nerf.outputs.geometry.survey import survey
@@ -281,6 +283,56 @@ def test_scores_leave_out_ignored_pixels_and_the_crop(model, tmp_path):
     assert score.ssim == pytest.approx(wanted, abs=1e-4)
 
 
+def test_the_preview_is_the_first_scored_frame(model, tmp_path, monkeypatch):
+    frame, rendered = model.render(CAMERA), []
+    monkeypatch.setattr(model, "render", lambda camera, cropped: rendered.append(camera) or frame)
+    views = [api.View("a", CAMERA, np.full((48, 48, 3), grey)) for grey in (0.2, 0.8)]
+    api.evaluate(model, views, preview=tmp_path / "preview.png")
+    render, truth, _ = np.hsplit(picture(tmp_path / "preview.png"), 3)
+    assert len(rendered) == 2 and (truth == 0.2).all()
+    assert_allclose(render, frame.colour, atol=0.003)
+
+
+@pytest.mark.once
+def test_a_pose_is_fitted_without_gains_if_training_had_none(model, monkeypatch):
+    monkeypatch.setattr(fitting, "fit_exposure", lambda *_: pytest.fail("it fitted gains"))
+    photo, kept = model.render(CAMERA).colour, np.ones((48, 48), bool)
+    aside = replace(CAMERA, pose=api.look_at(CAMERA.position, CENTRE + 4, (0, 0, 1)))
+    before, after = (
+        np.abs(model.render(camera).colour - photo).mean()
+        for camera in (aside, fitting.fit_pose(model, aside, photo, kept))
+    )
+    assert after < before / 3
+
+
+@pytest.mark.once
+def test_exported_cameras_name_the_masks_that_their_scene_did(model, tmp_path, monkeypatch, capsys):
+    write_photos(tmp_path / "images")
+    write_photos(tmp_path / "hidden")
+    write_json(tmp_path, lambda n: {"mask_path": "hidden/03.png"} if n == 3 else {})
+    capture = api.load_capture(tmp_path)
+    cameras, names = zip(*((view.camera, view.name) for view in capture.train), strict=True)
+    origin = replace(model.origin, cameras=cameras, names=names, folder=tmp_path)
+    monkeypatch.setattr(model, "origin", origin)
+    api.save_run(model, run := tmp_path / "run")
+    call(export, run, "--out", tmp_path / "again.json")
+    again = in_order(api.load_capture(tmp_path / "again.json"))
+    assert [view.mask for view in again] == [view.mask for view in capture.train]
+    assert again[2].mask.path == tmp_path / "hidden/03.png"
+    (tmp_path / "transforms.json").write_text("{}")
+    call(export, run, "--out", tmp_path / "bare.json")
+    assert "masks that it names are left out" in capsys.readouterr().out
+
+
+@pytest.mark.once
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_crops_walls_may_be_as_far_away_as_numbers_go(model):
+    model.crop = (*[-1e4] * 3, 1e4, 1e4, LOWER_PART[5])
+    near = model.render(CAMERA).colour
+    model.crop = (*[-1.7e308] * 3, 1.7e308, 1e99, LOWER_PART[5])
+    assert_allclose(model.render(CAMERA).colour, near, atol=1e-3)
+
+
 @pytest.mark.once
 def test_evaluate_writes_pairs_that_give_its_scores_again(model, run, tmp_path):
     cameras = model.origin.cameras[:10]
@@ -437,6 +489,9 @@ def test_mistakes_are_reported_before_any_rendering(run, tmp_path, capsys, monke
         refused("no effect", render, f"--out a.png --view-dependence 3 3 {flag}")
     refused("only for --path held-out", render, "--out a --scene .")
     refused("is for --points", export, "--out a.ply --count 1000000")
+    refused("For --resolution, end", export, "--out a.json --resolution 64")
+    refused("--length", render, "--out a --length 65537")
+    refused("--size: the image size", render, "--out a --size 20000 20000")
     refused("already exists", render, "--out old.mp4")
     refused("already exists", export, "--out old.ply")
     refused("Cannot write", render, "--out old.ply/frames")

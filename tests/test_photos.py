@@ -21,6 +21,7 @@ from scene_files import (
 
 from taichi_nerf.capture.folder import load_capture
 from taichi_nerf.capture.images import read_rgba
+from taichi_nerf.capture.masks import Mask
 from taichi_nerf.errors import NerfError
 
 pytestmark = pytest.mark.once
@@ -165,6 +166,17 @@ def test_masks_over_a_passer_by_mean_ignore(scene, name, make, keys):
     np.testing.assert_array_equal(in_order(load_capture(scene, 2))[2].ignored(), touched)
     emptied = in_order(load_capture(scene, masks="empty"))[2]
     np.testing.assert_array_equal(emptied.read()[..., 3] == 0, patch(2))
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [np.uint8([0, 2]), np.uint8([0, 76]), np.uint16([0, 1]), np.uint16([900, 65535])],
+    ids=["labels", "red, turned grey", "16-bit ones", "16-bit"],
+)
+def test_a_mask_of_any_two_levels_keeps_the_lighter(tmp_path, levels):
+    save(tmp_path / "mask.png", levels[patch(0).astype(int)])
+    kept = Mask(tmp_path / "mask.png", "ignore").kept((64, 48))
+    np.testing.assert_array_equal(kept, 255 * patch(0))
 
 
 def test_a_mask_is_decoded_once_for_each_size(scene):

@@ -8,17 +8,15 @@ OpenCV, and acts on normalised coordinates whose y points down.
 import math
 import reprlib
 from dataclasses import astuple, dataclass, replace
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from taichi_nerf.capture.choices import Axes
+from taichi_nerf.capture.limits import MAX_COORDINATE, check_image_size
 from taichi_nerf.errors import NerfError
 
 Size = tuple[int, int]  # width, height
-Axes = Literal["opengl", "opencv"]  # right, up, back; or right, down, forward
-
-MAX_PIXELS = 2**28  # in an image that is read or rendered
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +34,7 @@ class Camera:
         for name in ("size", "focal", "centre", "radial", "tangential"):
             number = int if name == "size" else float
             object.__setattr__(self, name, tuple(map(number, getattr(self, name))))
-        width, height = self.size
-        if min(width, height) < 1 or width * height > MAX_PIXELS:
-            raise NerfError(
-                f"the image size is {width}x{height}; it must have 1 to {MAX_PIXELS:,} pixels"
-            )
+        check_image_size(*self.size)
         if not all(1e-3 < focal < 1e9 for focal in self.focal):
             raise NerfError(f"the focal length is {self.focal}; it must be positive, in pixels")
         if not np.abs(self.centre).max() < 1e7:
@@ -130,15 +124,19 @@ def flip_axes(pose: np.ndarray) -> np.ndarray:
     return pose * (1, -1, -1, 1)
 
 
+def check_pose_numbers(numbers: ArrayLike) -> None:
+    if not np.abs(numbers).max() <= MAX_COORDINATE:
+        raise NerfError(f"the pose holds NaN, infinity or a number beyond {MAX_COORDINATE:g}")
+
+
 def _rigid(pose: ArrayLike) -> np.ndarray:
     try:
         matrix = np.array(pose, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise NerfError(f"the pose is not a matrix of numbers: {reprlib.repr(pose)}") from None
     if matrix.shape not in ((3, 4), (4, 4)):
         raise NerfError(f"the pose has shape {matrix.shape}; it must be 4x4 or 3x4")
-    if not np.isfinite(matrix).all():
-        raise NerfError("the pose holds NaN or infinity")
+    check_pose_numbers(matrix)
     left, scales, right = np.linalg.svd(matrix[:3, :3])
     if not scales[2] > 0.95 * scales[0]:  # room for poses typed with few digits
         raise NerfError("the pose's first three columns are not a rotation")

@@ -9,7 +9,7 @@ import numpy as np
 import scipy  # its submodules load when first used
 
 from taichi_nerf.capture import colmap_binary, colmap_text
-from taichi_nerf.capture.camera import Camera, Size, flip_axes
+from taichi_nerf.capture.camera import Camera, Size, check_pose_numbers, flip_axes
 from taichi_nerf.capture.colmap_records import CameraRecord, ImageRecord
 from taichi_nerf.capture.lenses import camera_with_lens
 from taichi_nerf.capture.listing import MAKING_POSES, Entry, Listing
@@ -107,8 +107,7 @@ def _images_folder(model: Path, files: SceneFiles) -> str:
 def _camera(image: ImageRecord, cameras: dict[int, CameraRecord], _: Size) -> Camera:
     if image.camera_id not in cameras:
         raise NerfError(f"its camera, {image.camera_id}, is not in the model's file of cameras")
-    if not np.abs([*image.quaternion, *image.translation]).max() < 1e30:
-        raise NerfError("the pose holds NaN or infinity")
+    check_pose_numbers([*image.quaternion, *image.translation])
     if np.linalg.norm(image.quaternion) < 1e-6:
         raise NerfError("its quaternion is zero")
     w, x, y, z = image.quaternion

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from taichi_nerf.capture.colmap_records import CameraRecord, ImageRecord
+from taichi_nerf.capture.limits import check_camera_count, check_point_count
 from taichi_nerf.capture.listing import MAKING_POSES
 from taichi_nerf.errors import NerfError
 
@@ -24,6 +25,7 @@ def read_cameras(path: Path) -> dict[int, CameraRecord]:
             camera_id, model, width, height, *parameters = line.split()
             size = _whole(width), _whole(height)
             cameras[int(camera_id)] = CameraRecord(model, size, list(map(float, parameters)))
+            check_camera_count(len(cameras), path)
         file.check_complete(len(cameras))
     return cameras
 
@@ -39,6 +41,7 @@ def read_images(path: Path) -> list[ImageRecord]:
             _, qw, qx, qy, qz, tx, ty, tz, camera_id, name = line.split(maxsplit=9)
             pose = list(map(float, (qw, qx, qy, qz, tx, ty, tz)))
             images.append(ImageRecord(name, pose[:4], pose[4:], int(camera_id)))
+            check_camera_count(len(images), path)
             after_pose = True
         file.check_complete(len(images))
     return images
@@ -50,8 +53,9 @@ def read_points(path: Path) -> np.ndarray:
         for line in filter(None, file):
             _, x, y, z, *_ = line.split(maxsplit=4)
             coordinates.extend((float(x), float(y), float(z)))
+            check_point_count(len(coordinates) // 3, path)
         file.check_complete(len(coordinates) // 3)
-    return np.array(coordinates).reshape(-1, 3)
+    return np.asarray(coordinates).reshape(-1, 3)
 
 
 def _whole(field: str) -> int:

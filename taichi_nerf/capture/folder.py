@@ -1,16 +1,16 @@
 """A capture from a scene on disk: choose the poses, pair them with photos, then pick a size."""
 
 import math
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
 
-from taichi_nerf.capture.camera import Axes
-from taichi_nerf.capture.listing import Listing
-from taichi_nerf.capture.masks import MaskUse
+from taichi_nerf.capture.choices import Axes, MaskUse
+from taichi_nerf.capture.limits import MAX_COORDINATE
+from taichi_nerf.capture.listing import Listing, reading
+from taichi_nerf.capture.paths import absolute
 from taichi_nerf.capture.record import HOLD_OUT_EVERY, Capture, check_view_count, split
 from taichi_nerf.capture.sizing import MOST_PIXELS, choose_downscale, views_at
 from taichi_nerf.capture.sources import choose_listing
@@ -37,21 +37,21 @@ def load_capture(
     for name, value, kind in (("masks", masks, MaskUse), ("axes", axes, Axes)):
         if value not in get_args(kind):
             raise NerfError(f"--{name} is {value!r}; it must be one of {get_args(kind)}.")
-    scene = Path(os.path.abspath(os.path.expanduser(folder)))
+    scene = absolute(folder)
     listing, files, source_notes = choose_listing(scene)
-    if axes == "opencv" and listing.path.suffix.lower() != ".json":
+    if axes == "opencv" and listing.axes == "opengl":
         raise NerfError(
-            f"--axes opencv is for JSON files, but {listing.path} is {listing.format}, "
-            "whose axes are fixed. Leave the option out."
+            f"--axes opencv is for a JSON file that does not name its axes, but in {listing.path} "
+            "the axes are fixed. Leave the option out."
         )
+    axes = listing.axes or axes
     pairings, photo_notes = pair(listing, files, axes, masks)
     train, held_out, split_notes = _split(pairings)
     check_view_count(len(train), scene)
     choice_notes: list[str] = []
     if downscale is None:
-        downscale, choice_notes = choose_downscale(
-            train, int(min(most_pixels, most_per_photo * len(train)))
-        )
+        allowed = min(most_pixels, most_per_photo * len(train))
+        downscale, choice_notes = choose_downscale(train, held_out, allowed)
     views, size_notes = views_at([*train, *held_out], downscale)
     points, point_notes = _points(listing)
     notes = [*source_notes, *listing.notes, *point_notes, *photo_notes, *split_notes]
@@ -86,8 +86,9 @@ def _split(pairings: Sequence[Pairing]) -> tuple[Sequence[Pairing], Sequence[Pai
 def _points(listing: Listing) -> tuple[np.ndarray | None, list[str]]:
     if not listing.read_points:
         return None, []
-    points = listing.read_points()
-    points = points[np.isfinite(points).all(axis=1)]
+    with reading(listing.path):
+        points = listing.read_points()
+    points = points[(np.abs(points) <= MAX_COORDINATE).all(axis=1)]
     if not len(points):
         return None, [
             "Found no sparse points for these poses, so the cameras alone set the bounds."

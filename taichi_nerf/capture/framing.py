@@ -10,17 +10,16 @@ Everything here is in the input's own frame.
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import scipy  # its submodules load when first used
 
 from taichi_nerf.capture.backdrop import Backdrop, find_backdrop, thumbnail
 from taichi_nerf.capture.camera import Camera
-from taichi_nerf.capture.record import Capture, spread
+from taichi_nerf.capture.choices import Kind
+from taichi_nerf.capture.record import Capture, View, spread
 from taichi_nerf.errors import NerfError
 
-Kind = Literal["object", "forward", "unbounded"]
 Triple = tuple[float, float, float]
 
 CORNERS = np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
@@ -52,7 +51,7 @@ def frame(capture: Capture, backdrop: Backdrop | None = None, kind: Kind | None 
     cameras = [view.camera for view in capture.train]
     if backdrop is None:
         with ThreadPoolExecutor() as pool:
-            thumbnails = list(pool.map(lambda v: thumbnail(v.read()), spread(capture.train, 8)))
+            thumbnails = list(pool.map(_thumbnail, spread(capture.train, 8)))
         backdrop = find_backdrop(thumbnails, cameras[0].fisheye)
     positions, axes = _positions_and_axes(cameras)
     focus, converge = _focus(positions, axes)
@@ -128,6 +127,10 @@ def frustum(cameras: Sequence[Camera], nearest: float) -> np.ndarray:
         (0, 0, 1, 0),
     ]
     return np.array(projection) @ local
+
+
+def _thumbnail(view: View) -> np.ndarray:
+    return thumbnail(view.downscaled(max(1, max(view.camera.size) // 1000)).read())
 
 
 def _triple(vector: np.ndarray) -> Triple:

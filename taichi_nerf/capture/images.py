@@ -1,7 +1,10 @@
 """Photos as 8-bit RGBA with straight alpha, in sRGB values."""
 
+import math
+import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +13,21 @@ from numpy.typing import ArrayLike
 from PIL import ExifTags, Image, ImageOps
 
 from taichi_nerf.capture.camera import Size
+from taichi_nerf.capture.limits import MAX_PIXELS, check_image_size
 from taichi_nerf.errors import NerfError
+
+HUGE = 2**26  # pixels
+_decoding_huge = threading.Lock()
+
+# By default Pillow warns of some phones' photos, and refuses those of others.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+warnings.simplefilter("error", Image.DecompressionBombWarning)
+
+
+class UnreadableImage(NerfError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path}: cannot read this image ({cause}). Replace it, or leave it out.")
+        self.cause = cause
 
 
 class Photo(NamedTuple):
@@ -29,37 +46,40 @@ class Header(NamedTuple):
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def opened(path: Path) -> Iterator[Image.Image]:
+    """An image of a size within the limits, of which only the header has been read so far."""
     try:
         with Image.open(path) as image:
+            check_image_size(*image.size)
             yield image
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise NerfError(
-            f"{path}: cannot read this image ({error}). Replace it, or remove its frame."
-        ) from None
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise UnreadableImage(path, f"it claims more than {MAX_PIXELS:,} pixels") from None
+    except Exception as error:  # Pillow's plugins raise whatever their parsers run into
+        raise UnreadableImage(path, str(error).strip() or type(error).__name__) from None
+
+
+def turn_to_decode(file: Image.Image) -> AbstractContextManager[object]:
+    """Huge images take turns, or each thread would hold a gigabyte."""
+    return _decoding_huge if math.prod(file.size) > HUGE else nullcontext()
 
 
 def read_header(path: Path) -> Header:
-    with _opened(path) as image:
+    with opened(path) as image:
         # Asked for tags that its header lacks, Pillow would decode a whole PNG to look for them.
-        tags = image.getexif() if "exif" in image.info else Image.Exif()
-        return Header(path, image.size, tags.get(ExifTags.Base.Orientation) or 1)
+        return Header(path, image.size, orientation_of(image) if "exif" in image.info else 1)
 
 
 def read_rgba(source: Photo | Path | np.ndarray, size: Size | None = None) -> np.ndarray:
     """The photo as (height, width, 4), resampled to `size` if it has another."""
     if isinstance(source, np.ndarray):
-        image = _from_array(source)
+        image = Image.fromarray(to_bytes(source)).convert("RGBA")
         return np.asarray(resample(image, size or image.size))
     path, turned = Photo(source) if isinstance(source, Path) else source
     if size and turned and (header := read_header(path)).upright_size != header.size:
         size = size[::-1]  # it is turned last, when it is small
-    with _opened(path) as file:
+    with opened(path) as file:
         image = _decode(file, size or file.size)
-        if turned:
-            image.info["exif"] = file.getexif().tobytes()
-            ImageOps.exif_transpose(image, in_place=True)
-        return np.asarray(image.convert("RGBA"))
+        return np.asarray((upright(image, file) if turned else image).convert("RGBA"))
 
 
 def _decode(file: Image.Image, size: Size) -> Image.Image:
@@ -67,12 +87,31 @@ def _decode(file: Image.Image, size: Size) -> Image.Image:
     # it keeps twice as much, for the filter to work on.
     exact = any(file.size == (size[0] * n, size[1] * n) for n in (2, 4, 8))
     drafted = file.draft(None, size if exact else (2 * size[0], 2 * size[1]))
+    with turn_to_decode(file):
+        # A draft's last row and column reach past the photo's edge. Keeping them would shift it.
+        return resample(in_colour(file), size, drafted[1][2:] if drafted else None)
+
+
+def in_colour(file: Image.Image) -> Image.Image:
+    """Decoded to 8-bit RGB, or to RGBA if it has transparency."""
+    file.load()
     if file.mode[0] in "IF":  # 16-bit or float grey, which Pillow would clip, not scale
-        image = _from_array(np.asarray(file, np.float32 if file.mode == "F" else np.uint16))
-    else:
-        image = file.convert("RGBA" if file.has_transparency_data else "RGB")
-    # A draft's last row and column reach past the photo's edge. Keeping them would shift it.
-    return resample(image, size, drafted[1][2:] if drafted else None)
+        file = Image.fromarray(to_bytes(np.asarray(file, "f4" if file.mode == "F" else "u2")))
+    mode = "RGBA" if file.has_transparency_data else "RGB"
+    return file if file.mode == mode else file.convert(mode)
+
+
+def orientation_of(file: Image.Image) -> int:
+    return file.getexif().get(ExifTags.Base.Orientation) or 1
+
+
+def upright(image: Image.Image, file: Image.Image) -> Image.Image:
+    """The image, turned as the EXIF tag of the file that it came from says."""
+    orientation, image = orientation_of(file), image.copy()
+    image.info.clear()  # Pillow would write its tags anew, and fail on some makers'
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    ImageOps.exif_transpose(image, in_place=True)
+    return image
 
 
 def resample(
@@ -91,17 +130,14 @@ def resample(
     return image.resize(size, kind, (0, 0, width, height))
 
 
-def _from_array(pixels: np.ndarray) -> Image.Image:
-    return Image.fromarray(to_bytes(pixels)).convert("RGBA")
-
-
 def to_bytes(image: ArrayLike) -> np.ndarray:
     """8-bit values from 16-bit ones, or from floats between 0 and 1."""
     pixels = np.asarray(image)
     if pixels.dtype == np.uint8:
         return pixels
     full_scale = 65535 if pixels.dtype == np.uint16 else 1
-    return np.rint(np.clip(pixels * (255 / full_scale), 0, 255)).astype(np.uint8)
+    scaled = np.multiply(pixels, 255 / full_scale, dtype=np.result_type(pixels, np.float32))
+    return scaled.clip(0, 255, scaled).round(out=scaled).astype(np.uint8)
 
 
 def on_white(rgba: np.ndarray) -> np.ndarray:

@@ -1,30 +1,32 @@
 """Scenes in the three dialects of the transforms JSON: Blender, instant-ngp and nerfstudio."""
 
-import re
+import reprlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
+from taichi_nerf.capture import ply
+from taichi_nerf.capture.limits import MAX_PATH_LENGTH
 from taichi_nerf.capture.listing import Entry, Listing, Split, blaming
 from taichi_nerf.capture.masks import Mask
-from taichi_nerf.capture.paths import Parts, SceneFiles, find_named, parts, visible
-from taichi_nerf.capture.transforms import Frame, frame_camera, frames_of
+from taichi_nerf.capture.paths import Parts, SceneFiles, find_named, natural_order, parts, visible
+from taichi_nerf.capture.transforms import (
+    INTRINSICS,
+    Document,
+    Frame,
+    frame_camera,
+    frames_of,
+    read_document,
+)
 from taichi_nerf.errors import NerfError
-from taichi_nerf.files import read_json
-
-Document = dict[str, Any]
 
 TRAIN_FILES = ("transforms_train.json", "transforms.json")
 HELD_OUT_FILES = ("transforms_test.json", "transforms_val.json")
 
 NGP_KEYS = {"aabb_scale", "aabb", "scale", "offset", "is_fisheye", "x_fov"}
 NERFSTUDIO_KEYS = {"camera_model", "applied_transform", "ply_file_path", "train_filenames"}
-INTRINSICS = {"fl_x", "fl_y", "cx", "cy", "w", "h", "k1", "k2", "k3", "k4", "p1", "p2"}
 
 
 def find_files(folder: Path) -> list[Path]:
@@ -34,19 +36,21 @@ def find_files(folder: Path) -> list[Path]:
 
 
 def read_listing(path: Path, files: SceneFiles) -> Listing:
-    document = read_json(path)
+    document = read_document(path)
     entries, notes = _entries(path, document, files)
     kind = _dialect(document)
     if kind != "Blender":  # COLMAP left these in any order, and every 8th should be well spread
-        entries.sort(key=lambda entry: _natural(entry.name))
+        entries.sort(key=lambda entry: natural_order(entry.name))
     entries = _split_by_lists(path, document, entries)
     if all(entry.split != "held out" for entry in entries):
         entries += _held_out_entries(path, files, notes)
 
-    ply = document.get("ply_file_path")
-    read_points = partial(_read_ply, files.find(_tidy(ply))) if ply else None
+    read_points = None
+    if written := document.get("ply_file_path"):  # in the poses' frame already
+        with blaming(str(path)):
+            read_points = partial(ply.read_points, files.find(_tidy(written)))
     photo_sets = files.photo_sets([entry.name for entry in entries])
-    return Listing(path, kind, entries, photo_sets, read_points, notes)
+    return Listing(path, kind, entries, photo_sets, read_points, notes, document.get("axes"))
 
 
 def _present(folder: Path, names: Sequence[str]) -> list[Path]:
@@ -55,7 +59,7 @@ def _present(folder: Path, names: Sequence[str]) -> list[Path]:
 
 def _lists_frames(path: Path) -> bool:
     with suppress(NerfError):
-        return path.suffix.lower() == ".json" and "frames" in read_json(path)
+        return path.suffix.lower() == ".json" and bool(read_document(path))
     return False
 
 
@@ -65,16 +69,15 @@ def _dialect(document: Document) -> str:
         return "instant-ngp"
     if "camera_angle_x" not in keys and keys & NERFSTUDIO_KEYS:
         return "nerfstudio"
-    return "instant-ngp" if keys & INTRINSICS else "Blender"
+    return "instant-ngp" if keys.intersection(INTRINSICS) else "Blender"
 
 
 def _entries(path: Path, document: Document, files: SceneFiles) -> tuple[list[Entry], list[str]]:
-    frames, notes = frames_of(path, document), []
+    frames, notes = frames_of(document), []
     if _dialect(document) == "nerfstudio":
-        shared = {key: document[key] for key in INTRINSICS if document.get(key) is not None}
-        overruled = [frame | shared for frame in frames]
-        if overruled != frames:
-            frames = overruled
+        shared = {key: document[key] for key in INTRINSICS if key in document}
+        if any(frame.get(key) != value for frame in frames for key, value in shared.items()):
+            frames = [frame.new_child(shared) for frame in frames]
             notes.append(
                 f"{path.name} has intrinsics at the top and in its frames. As in nerfstudio, those "
                 "at the top count: delete them to use the frames' own."
@@ -82,30 +85,27 @@ def _entries(path: Path, document: Document, files: SceneFiles) -> tuple[list[En
     entries = []
     for index, frame in enumerate(frames):
         with blaming(place := f"{path}, frame {index}"):
-            written = frame.get("file_path")
-            if not isinstance(written, str) or not parts(written.strip()):
+            if not parts(name := _tidy(frame.get("file_path", ""))):
                 raise NerfError("it has no 'file_path'")
-            name = _tidy(written)
             mask = _mask(frame, name, files)
         entries.append(Entry(name, place, partial(frame_camera, frame), mask=mask))
     return entries, notes
 
 
 def _tidy(written: object) -> str:
-    return str(written).strip().replace("\\", "/").removeprefix("./")
-
-
-def _natural(name: str) -> list[tuple[int, str]]:
-    """A key by which frame_2 comes before frame_10."""
-    return [(len(run) if run.isdigit() else 0, run) for run in re.split(r"(\d+)", name.casefold())]
+    if not isinstance(written, str) or len(written) > MAX_PATH_LENGTH:
+        raise NerfError(f"{reprlib.repr(written)} is not a file's path")
+    return written.strip().replace("\\", "/").removeprefix("./")
 
 
 def _mask(frame: Frame, photo: str, files: SceneFiles) -> Mask | None:
-    if written := frame.get("mask_path"):
-        return Mask(files.find_any_size(_tidy(written)) or files.folder / _tidy(written), "ignore")
+    if name := _tidy(frame.get("mask_path") or ""):
+        path = files.find_any_size(name) or files.folder / name
+        return Mask(path, "ignore", json_key=("mask_path", name))
     for colour in ("white", "black"):
-        if frame.get(f"{colour}_transparent") is True and (path := files.find_any_size(photo)):
-            return Mask(path, "empty", removes=colour)
+        key = f"{colour}_transparent"
+        if frame.get(key) is True and (own := files.find_any_size(photo)):
+            return Mask(own, "empty", removes=colour, json_key=(key, True))
     return None
 
 
@@ -131,24 +131,8 @@ def _held_out_entries(train: Path, files: SceneFiles, notes: list[str]) -> list[
     """The frames of the test file; of the validation file if the test photos are not there."""
     for path in _present(train.parent, HELD_OUT_FILES):
         if path.name != train.name:
-            entries, _ = _entries(path, read_json(path), files)
+            entries, _ = _entries(path, read_document(path), files)
             if files.photo_sets([entry.name for entry in entries])[0].found:
                 return [replace(entry, split="held out") for entry in entries]
             notes.append(f"Passed over {path.name}: none of its {len(entries)} photos exists.")
     return []
-
-
-def _read_ply(path: Path | None) -> np.ndarray:
-    """nerfstudio's points, which are in the poses' frame already."""
-    if not path:
-        return np.empty((0, 3))
-    from trimesh.exchange.ply import load_ply  # half a second that other scenes are spared
-
-    try:
-        with path.open("rb") as file:
-            vertices = load_ply(file, skip_materials=True).get("vertices", [])
-        return np.array(vertices, float).reshape(-1, 3)
-    except Exception as error:  # trimesh raises whatever its parser runs into
-        raise NerfError(
-            f"{path}: cannot read these points ({error}). Replace the file, or delete it."
-        ) from None

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from taichi_nerf.capture.camera import Camera, Size
+from taichi_nerf.capture.choices import Axes
 from taichi_nerf.capture.masks import Mask
 from taichi_nerf.capture.paths import PhotoSet
 from taichi_nerf.errors import NerfError
@@ -38,11 +39,23 @@ class Listing:
     photo_sets: Sequence[PhotoSet]  # the best first, then its reduced copies
     read_points: Callable[[], np.ndarray] | None = None  # slow, so only the chosen listing does
     notes: Sequence[str] = ()
+    axes: Axes | None = "opengl"  # of the entries' cameras; None if the file does not say
 
     @property
     def photos(self) -> Sequence[Path | None]:
         """For each entry, its largest photo."""
         return self.photo_sets[0].paths
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn the operating system's refusals into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise NerfError(
+            f"Cannot read {error.filename or path}: {error.strerror}. Check it, or copy it again."
+        ) from None
 
 
 @contextmanager

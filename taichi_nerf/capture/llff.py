@@ -7,14 +7,15 @@ right and back axes, its position, and (height, width, focal length).
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 
 from taichi_nerf.capture import colmap
-from taichi_nerf.capture.camera import Camera, Size
+from taichi_nerf.capture.camera import Camera, Size, check_pose_numbers
+from taichi_nerf.capture.limits import MAX_COORDINATE, check_camera_count
 from taichi_nerf.capture.listing import MAKING_POSES, Entry, Listing
 from taichi_nerf.capture.paths import PhotoSet, SceneFiles, photos_in, reduction_of, visible
+from taichi_nerf.capture.thinning import thinned
 from taichi_nerf.errors import NerfError
 
 FILE_NAME = "poses_bounds.npy"
@@ -33,14 +34,18 @@ def read_listing(path: Path, files: SceneFiles) -> Listing:
 
 def _read_rows(path: Path) -> np.ndarray:
     try:
-        rows = np.array(np.lib.format.open_memmap(path, "r"), float)
-    except (ValueError, TypeError, SyntaxError, TokenError) as error:
+        rows = np.lib.format.open_memmap(path, "r")  # which reads nothing but the header yet
+    except Exception as error:  # that is Python text, and NumPy passes on its parser's errors
         raise NerfError(
             f"{path} is cut short, or is no NumPy array ({error}). Copy it again. {MAKING_POSES}"
         ) from None
-    if rows.ndim != 2 or rows.shape[1] != 17 or not len(rows):
-        raise NerfError(f"{path} has shape {rows.shape}. LLFF needs 17 numbers for each photo.")
-    return rows
+    if rows.ndim != 2 or rows.shape[1] != 17 or not len(rows) or rows.dtype.kind not in "fiu":
+        raise NerfError(
+            f"{path} holds {rows.dtype} in the shape {rows.shape}. "
+            f"LLFF needs 17 numbers for each photo. {MAKING_POSES}"
+        )
+    check_camera_count(len(rows), path)
+    return np.array(rows, float)
 
 
 def _photo_sets(path: Path, rows: int) -> tuple[list[PhotoSet], list[str]]:
@@ -61,8 +66,7 @@ def _photo_sets(path: Path, rows: int) -> tuple[list[PhotoSet], list[str]]:
 
 
 def _camera(row: np.ndarray, _: Size) -> Camera:
-    if not np.isfinite(row[:15]).all():
-        raise NerfError("the pose holds NaN or infinity")
+    check_pose_numbers(row[:15])
     down, right, back, position, (height, width, focal) = row[:15].reshape(3, 5).T
     pose = np.column_stack([right, -down, back, position])
     return Camera.pinhole(pose, round(width), round(height), focal)
@@ -70,7 +74,7 @@ def _camera(row: np.ndarray, _: Size) -> Camera:
 
 def _depths(row: np.ndarray) -> tuple[float, float] | None:
     near, far = row[15:].tolist()
-    return (near, far) if 0 < near < far < np.inf else None
+    return (near, far) if 1 / MAX_COORDINATE < near < far < MAX_COORDINATE else None
 
 
 def _model_points(rows: np.ndarray, files: SceneFiles) -> np.ndarray:
@@ -84,7 +88,7 @@ def _model_points(rows: np.ndarray, files: SceneFiles) -> np.ndarray:
 
 def _lie_within_depths(points: np.ndarray, rows: np.ndarray) -> bool:
     """Points of another reconstruction have another frame and scale, and fail this."""
-    sample, shares = points[:: len(points) // 2000 + 1], []
+    sample, shares = thinned(points, 2000), []
     for row in rows:
         _, _, back, position, _ = row[:15].reshape(3, 5).T
         depths = (position - sample) @ back

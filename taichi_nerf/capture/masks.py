@@ -8,19 +8,29 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageChops
 
 from taichi_nerf.capture.camera import Camera, Size
-from taichi_nerf.capture.images import Photo, read_header, read_rgba, resample
+from taichi_nerf.capture.choices import MaskUse
+from taichi_nerf.capture.images import (
+    in_colour,
+    opened,
+    read_header,
+    resample,
+    turn_to_decode,
+    upright,
+)
 from taichi_nerf.capture.paths import NAMESAKE_FOLDER, Parts, SceneFiles, parts, reduction_of
+from taichi_nerf.capture.thinning import thinned
 from taichi_nerf.errors import NerfError
 
 Meaning = Literal["ignore", "empty"]
-MaskUse = Literal["auto", "ignore", "empty", "off"]
+Removed = Literal["dark", "light", "white", "black"]  # the last two: the photo is its own mask
 
 FOLDERS = ("masks", "mask")
 EFFECTS = {
@@ -33,22 +43,27 @@ EFFECTS = {
 class Mask:
     path: Path
     meaning: Meaning | None  # None where no format lays it down
-    removes: str = "dark"  # or "light"; or exactly "white" or "black", when the photo is its mask
+    removes: Removed = "dark"
     turned: bool = False
+    json_key: tuple[str, str | bool] | None = None  # and its value, if a frame asked for this mask
 
     def kept(self, size: Size) -> np.ndarray:
         """How much of each pixel the mask keeps, from 0 to 255."""
-        rgba = read_rgba(Photo(self.path, self.turned))
-        return np.asarray(resample(Image.fromarray(self._keeps(rgba)).convert("L"), size))
+        with opened(self.path) as file, turn_to_decode(file):
+            keeps = upright(self._keeps(file), file) if self.turned else self._keeps(file)
+            file.close()  # which frees its pixels before the next turn
+            return np.asarray(resample(keeps, size))
 
-    def _keeps(self, rgba: np.ndarray) -> np.ndarray:
-        if self.removes in ("white", "black"):
-            return (rgba[..., :3] != (255 if self.removes == "white" else 0)).any(axis=2)
-        red, green, blue, alpha = np.moveaxis(rgba, 2, 0)
-        level = alpha if alpha.min() < 128 else np.maximum(np.maximum(red, green), blue)
-        # Half way, since JPEG leaves grey fringes. Segmentation tools write 0 and 1.
-        light = level >= (1 if level.max() == 1 else 128)
-        return light if self.removes == "dark" else ~light
+    def _keeps(self, file: Image.Image) -> Image.Image:
+        if self.removes == "white":
+            darkest = reduce(ImageChops.darker, in_colour(file).split()[:3])
+            return darkest.point(lambda level: 255 * (level < 255))
+        if self.removes == "black":
+            return _brightest(in_colour(file)).point(lambda level: 255 * (level > 0))
+        levels = _levels(file)
+        # Half way, since JPEG leaves grey fringes. Segmentation tools write 0, 1, 2 and so on.
+        cut = 128 if any(levels.histogram()[128:]) else 1
+        return levels.point(lambda level: 255 * ((level >= cut) == (self.removes == "dark")))
 
     def fitted_to(self, camera: Camera) -> "Mask":
         header = read_header(self.path)
@@ -58,6 +73,22 @@ class Mask:
                 f"{camera.size[0]}x{camera.size[1]}. Correct it, or use --masks off."
             )
         return replace(self, turned=not camera.fits(header.size))
+
+
+def _levels(file: Image.Image) -> Image.Image:
+    """One 8-bit channel: a cut-out's alpha, or else the brightness."""
+    if file.mode in ("1", "L") and not file.has_transparency_data:
+        return file if file.mode == "L" else file.convert("L")
+    if file.mode[0] == "I" and np.asarray(file).max() < 256:  # small numbers, stored in 16 bits
+        return file.convert("L")
+    image = in_colour(file)
+    if image.mode == "RGBA" and any((alpha := image.getchannel("A")).histogram()[:128]):
+        return alpha
+    return _brightest(image)
+
+
+def _brightest(image: Image.Image) -> Image.Image:
+    return reduce(ImageChops.lighter, image.split()[:3])
 
 
 def find_mask(photo: Path, files: SceneFiles) -> Mask | None:
@@ -99,7 +130,7 @@ def apply_use(masks: Sequence[Mask | None], use: MaskUse) -> tuple[list[Mask | N
         return list(masks), notes
     if use == "off":
         return [None] * len(masks), [f"{len(present)} photos have masks, which are not used."]
-    if absent := [mask.path for mask in present if not mask.path.is_file()]:
+    if absent := [mask.path for mask in present if not os.path.isfile(mask.path)]:
         raise NerfError(
             f"{len(absent)} masks are missing, such as {absent[0]}. "
             "Put them there, or use --masks off."
@@ -119,7 +150,6 @@ def apply_use(masks: Sequence[Mask | None], use: MaskUse) -> tuple[list[Mask | N
 
 def _apparent_meaning(masks: Sequence[Mask]) -> Meaning:
     """Silhouettes remove most of the frame's edge, and unlike a lens's rim they change."""
-    sample = masks[:: len(masks) // 5 + 1]
-    kept = np.array([mask.kept((64, 64)) > 127 for mask in sample])
+    kept = np.array([mask.kept((64, 64)) > 127 for mask in thinned(masks, 5)])
     edge = np.hstack([kept[:, 0], kept[:, -1], kept[:, :, 0], kept[:, :, -1]])
     return "empty" if edge.mean() < 0.5 and (kept != kept[0]).any() else "ignore"

@@ -13,12 +13,14 @@ from taichi_nerf.errors import NerfError
 
 Parts = tuple[str, ...]
 
-EXTENSIONS = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp")
+EXTENSIONS = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp")  # that a path may omit
+PHOTO_TYPES = (*EXTENSIONS, ".heic", ".heif", ".hif", ".avif")
 DEEPEST = 6  # folders below the scene's
 REDUCED_FOLDER = re.compile(r"(images|masks)_([1-9]\d*)")
 # Pictures in these folders share the photos' names, but show something else.
 NAMESAKE_FOLDER = re.compile(r"train|val|test|images_\d+|.*(mask|depth|normal).*")
 SIDECAR = re.compile(r"dynamic_mask_.*|.*\.alpha\.\w+|.*\.jpe?g\.png")
+NAME_OF_POSES = re.compile(r"transforms.*\.json|sparse|poses_bounds\.npy", re.IGNORECASE)
 
 
 class PhotoSet(NamedTuple):
@@ -33,6 +35,15 @@ class PhotoSet(NamedTuple):
         return sum(path is not None for path in self.paths)
 
 
+def absolute(path: str | Path) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def natural_order(path: str | Path) -> list[str]:
+    """A key by which IMG_9 comes before IMG_10."""
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in parts(path)]
+
+
 def parts(path: str | Path) -> Parts:
     """What is left of a path once letter case, separators and Unicode form are set aside."""
     plain = unicodedata.normalize("NFC", str(path)).casefold().replace("\\", "/")
@@ -41,7 +52,7 @@ def parts(path: str | Path) -> Parts:
 
 def find_named(folder: Path, name: str) -> Path | None:
     """The file or folder in `folder` that has this name, in any letter case."""
-    if (folder / name).exists():
+    if os.path.exists(folder / name):
         return folder / name
     return next((path for path in visible(folder) if path.name.lower() == name.lower()), None)
 
@@ -52,9 +63,17 @@ def visible(folder: Path) -> list[Path]:
     return [folder / name for name in names if not name.startswith((".", "__MACOSX"))]
 
 
+def is_photo(path: Path) -> bool:
+    return path.suffix.lower() in PHOTO_TYPES and not SIDECAR.fullmatch(path.name.lower())
+
+
 def photos_in(folder: Path) -> list[Path]:
-    pictures = (path for path in visible(folder) if path.suffix.lower() in (*EXTENSIONS, ".heic"))
-    return [path for path in pictures if not SIDECAR.fullmatch(path.name.lower())]
+    return list(filter(is_photo, visible(folder)))
+
+
+def looks_posed(folder: Path) -> bool:
+    """By the names in it alone: the poses may still be broken."""
+    return any(NAME_OF_POSES.fullmatch(path.name) for path in visible(folder))
 
 
 def reduction_of(folder_name: str) -> int | None:
@@ -93,9 +112,8 @@ class SceneFiles:
             path = self.folder / (written.replace("\\", "/") + extension)
             if os.path.isfile(path):
                 return path
-        wanted = parts(written)
-        for start in range(len(wanted)):
-            if matches := self._matching(wanted[start:]):
+        for ending in _endings(parts(written)):
+            if matches := self._matching(ending):
                 return _only(written, matches)
         return None
 
@@ -113,20 +131,23 @@ class SceneFiles:
 
     def _reduced(self, written: str, reduction: int) -> Path | None:
         place = tuple(f"{p}_{reduction}" if p in ("images", "masks") else p for p in parts(written))
-        endings = (place[start:] for start in range(len(place)))
-        inside = (end for end in endings if any(map(REDUCED_FOLDER.fullmatch, end)))
+        inside = (end for end in _endings(place) if any(map(REDUCED_FOLDER.fullmatch, end)))
         return next(filter(None, map(self.picture_at, inside)), None)
 
     def _moved(self, written: str) -> Path | None:
         """The file of that name, in a folder that has been renamed or moved."""
         wanted = parts(written)
-        likeness: dict[int, list[Path]] = defaultdict(list)
-        for name in _with_extensions(wanted[-1:]):
-            for place in self._places_by_name.get(name[0], []):
-                if not any(map(NAMESAKE_FOLDER.fullmatch, set(place[:-1]) - set(wanted))):
-                    shared = os.path.commonprefix([place[-2::-1], wanted[-2::-1]])
-                    likeness[len(shared)] += self._by_place[place]
-        return _only(written, likeness[max(likeness)]) if likeness else None
+        for ending in _endings(wanted):
+            matches = [
+                path
+                for spelt in _with_extensions(ending)
+                for place in self._places_by_ending.get(spelt, [])
+                if not any(map(NAMESAKE_FOLDER.fullmatch, set(place[:-1]) - set(wanted)))
+                for path in self._by_place[place]
+            ]
+            if matches:
+                return _only(written, matches)
+        return None
 
     def _matching(self, place: Parts) -> list[Path]:
         return next(filter(None, map(self._by_place.get, _with_extensions(place))), [])
@@ -139,10 +160,11 @@ class SceneFiles:
         return files
 
     @cached_property
-    def _places_by_name(self) -> dict[str, list[Parts]]:
+    def _places_by_ending(self) -> dict[Parts, list[Parts]]:
         places = defaultdict(list)
         for place in self._by_place:
-            places[place[-1]].append(place)
+            for ending in _endings(place):
+                places[ending].append(place)
         return places
 
     @cached_property
@@ -159,6 +181,11 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
                 yield from _walk(path, (*above, real))
             elif os.path.isfile(path):
                 yield path
+
+
+def _endings(place: Parts) -> list[Parts]:
+    """Those that a file under the scene's folder could have, the longest first."""
+    return [place[-length:] for length in range(min(len(place), DEEPEST + 1), 0, -1)]
 
 
 def _with_extensions(place: Parts) -> list[Parts]:

@@ -9,13 +9,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from taichi_nerf.capture.camera import Axes, Camera
+from taichi_nerf.capture.camera import Camera
+from taichi_nerf.capture.choices import Axes, MaskUse
 from taichi_nerf.capture.images import Photo, read_rgba
-from taichi_nerf.capture.masks import Mask, MaskUse
+from taichi_nerf.capture.limits import MAX_CAMERAS, check_trained_sizes
+from taichi_nerf.capture.masks import Mask
+from taichi_nerf.capture.thinning import thinned
 from taichi_nerf.errors import NerfError
 
 HOLD_OUT_EVERY = 8  # in captures that name no test views
-MAX_VIEWS = 2**16
 BYTES_PER_PIXEL = 4
 
 Item = TypeVar("Item")
@@ -63,7 +65,7 @@ class Capture:
     format: str = "arrays"
     pose_file: Path | None = None
     points: np.ndarray | None = field(default=None, repr=False)  # (n, 3), in the poses' frame
-    masks: MaskUse = "auto"  # as they were asked for
+    masks: MaskUse = "auto"  # as it was asked for
     axes: Axes = "opengl"
 
     def __post_init__(self) -> None:
@@ -80,7 +82,7 @@ class Capture:
         """At most so many of the sparse points; None if there are too few to go by."""
         if self.points is None or len(self.points) < 20:
             return None
-        return self.points[:: 1 + len(self.points) // most]
+        return thinned(self.points, most)
 
     def downscaled(self, factor: float) -> "Capture":
         check_downscale(factor)
@@ -94,10 +96,10 @@ class Capture:
 
 
 def check_view_count(count: int, folder: Path | None) -> None:
-    if not 2 <= count <= MAX_VIEWS:
+    if not 2 <= count <= MAX_CAMERAS:
         raise NerfError(
             f"{folder or 'The capture'} has {count} training views. "
-            f"Training takes from 2 to {MAX_VIEWS:,}; 30 or more give good results."
+            f"Training takes from 2 to {MAX_CAMERAS:,}; 30 or more give good results."
         )
 
 
@@ -124,6 +126,8 @@ def spread(views: Sequence[View], most: int) -> list[View]:
 
 
 def check_readable(views: Sequence[View]) -> None:
-    """Find a damaged photo now, and not when the training is over."""
+    """Find a damaged or oversized photo now, and not when the training is over."""
+    for view in views:
+        check_trained_sizes([view.camera.size])
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda view: (view.read().shape, view.ignored() is None), views))

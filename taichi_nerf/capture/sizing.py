@@ -5,30 +5,35 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from taichi_nerf.capture.camera import Size
+from taichi_nerf.capture.limits import MAX_TRAINED_PIXELS, MAX_TRAINED_PIXELS_EACH
 from taichi_nerf.capture.record import BYTES_PER_PIXEL, View, check_downscale, describe_sizes
 from taichi_nerf.capture.views import Pairing
 from taichi_nerf.errors import NerfError
 
-MOST_PIXELS = 2**29  # in all training photos together
-MOST_PIXELS_EACH = 2**25
+MOST_PIXELS = MAX_TRAINED_PIXELS // 2  # in all training photos, unless --downscale asks for more
 
 
 def choose_downscale(
-    train: Sequence[Pairing], most_pixels: int = MOST_PIXELS
+    train: Sequence[Pairing], held_out: Sequence[Pairing], most_pixels: float
 ) -> tuple[float, list[str]]:
     """The least factor that enlarges no photo and fits the limits, and a note if it is not 1."""
     if not most_pixels >= len(train):
         raise NerfError(f"most_pixels is {most_pixels}, less than one for each photo.")
     # Whole multiples of the photos' own size, so that each pixel is the mean of whole pixels.
-    factor = step = max(map(_reduction_on_disk, train))
-    while not _within(train, factor, most_pixels):
+    step = max(map(_reduction_on_disk, train))
+    in_full = sum(_pixels(train, step))
+    factor = step * max(1, int(math.sqrt(in_full / most_pixels)))
+    while (
+        sum(_pixels(train, factor)) > most_pixels
+        or max(_pixels([*train, *held_out], factor)) > MAX_TRAINED_PIXELS_EACH
+    ):
         factor += step
     if factor == 1:
         return factor, []
     sizes = describe_sizes(_size(pairing, factor) for pairing in train)
     reason = "the photos are no larger"
     if factor > step:
-        needed = BYTES_PER_PIXEL * sum(math.prod(_size(pairing, step)) for pairing in train)
+        needed = BYTES_PER_PIXEL * in_full
         reason = (
             f"in full the photos take {needed / 1e6:,.0f} MB, too much for the memory or the time"
         )
@@ -74,6 +79,5 @@ def _reduction_on_disk(pairing: Pairing) -> float:
     return round(ratio) if _is_rounding(pairing.largest, pairing, round(ratio)) else ratio
 
 
-def _within(train: Sequence[Pairing], factor: float, most_pixels: int) -> bool:
-    pixels = [math.prod(_size(pairing, factor)) for pairing in train]
-    return sum(pixels) <= most_pixels and max(pixels) <= MOST_PIXELS_EACH
+def _pixels(pairings: Sequence[Pairing], factor: float) -> list[int]:
+    return [math.prod(_size(pairing, factor)) for pairing in pairings]

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from taichi_nerf.capture import colmap, json_scene, llff
-from taichi_nerf.capture.listing import MAKING_POSES, Listing
-from taichi_nerf.capture.paths import SceneFiles, find_named, photos_in, visible
+from taichi_nerf.capture.listing import MAKING_POSES, Listing, reading
+from taichi_nerf.capture.paths import SceneFiles, find_named, looks_posed, photos_in, visible
 from taichi_nerf.errors import NerfError
 
 READERS = {".json": json_scene, ".bin": colmap, ".txt": colmap, ".npy": llff}
@@ -18,7 +18,8 @@ def choose_listing(scene: Path) -> tuple[Listing, SceneFiles, list[str]]:
     listings, failures = [], {}
     for source in sources:
         try:
-            listings.append(READERS[source.suffix.lower()].read_listing(source, files))
+            with reading(source):
+                listings.append(READERS[source.suffix.lower()].read_listing(source, files))
         except NerfError as error:
             failures[source] = str(error)
     if not listings:
@@ -45,7 +46,7 @@ def lacks_poses(scene: Path) -> bool:
 
 def _sources(scene: Path) -> tuple[SceneFiles, list[Path]]:
     """JSON first, since it is made from the others; LLFF last, since it drops the distortion."""
-    if not scene.exists():
+    if not os.path.exists(scene):
         raise NerfError(f"{scene} does not exist. Give the folder that holds {POSE_FILES}.")
     if scene.is_dir():
         files = SceneFiles(scene)
@@ -93,7 +94,3 @@ def _without_poses(files: SceneFiles) -> str:
     if other := next(filter(looks_posed, nearby), None):
         message += f" Did you mean {other}?"
     return f"{message} {MAKING_POSES}"
-
-
-def looks_posed(folder: Path) -> bool:
-    return any(find_named(folder, n) for n in (*json_scene.TRAIN_FILES, "sparse", llff.FILE_NAME))

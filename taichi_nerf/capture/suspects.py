@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from taichi_nerf.capture.camera import Camera
 from taichi_nerf.capture.record import Capture, View, spread
+from taichi_nerf.capture.thinning import thinned
 
 FEW_PHOTOS = 15
 PHOTOS_DECODED = 64  # enough to judge by, and still a matter of seconds
@@ -64,7 +65,7 @@ def _folds(camera: Camera) -> bool:
 
 
 def _points(views: Sequence[View], points: np.ndarray) -> Iterator[str]:
-    sample = points[:: len(points) // 2000 + 1]
+    sample = thinned(points, 2000)
     blind = [np.mean((sample - v.camera.position) @ v.camera.forward > 0) < 0.01 for v in views]
     yield from _among(views, blind, "face away from all the sparse points")
 

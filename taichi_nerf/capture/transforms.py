@@ -1,20 +1,29 @@
 """Cameras from the frames of a transforms JSON, as scenes and `render --cameras` have them."""
 
 import math
+import os
 import reprlib
+from collections import ChainMap
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from taichi_nerf.capture.camera import Axes, Camera, Size
+from taichi_nerf.capture.camera import Camera, Size
+from taichi_nerf.capture.choices import Axes
 from taichi_nerf.capture.lenses import supported_model
+from taichi_nerf.capture.limits import MAX_JSON_BYTES, check_camera_count
 from taichi_nerf.capture.listing import blaming
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import read_json
 
-Frame = dict[str, Any]  # a frame's own keys, over the file's top-level ones
+Document = dict[str, Any]
+Frame = ChainMap[str, Any]  # a frame's own keys, over the file's top-level ones
 
+DISTORTION_KEYS = ("k1", "k2", "k3", "k4", "p1", "p2")
+INTRINSICS = ("w", "h", "fl_x", "fl_y", "cx", "cy", *DISTORTION_KEYS)
 OTHER_LENS_KEYS = ("latlong", "equirectangular", "orthographic", "ftheta_p0")
 FOCAL_KEYS = [(f"fl_{axis}", f"camera_angle_{axis}", f"{axis}_fov") for axis in "xy"]
+ANY_FOCAL_KEY = {*FOCAL_KEYS[0], *FOCAL_KEYS[1]}
 
 
 def read_cameras(path: Path, like: Camera, full_size: Size, axes: Axes = "opengl") -> list[Camera]:
@@ -23,31 +32,51 @@ def read_cameras(path: Path, like: Camera, full_size: Size, axes: Axes = "opengl
     What the file leaves out comes from `like`, a training camera. Pixel units then refer to
     `full_size`, which it had before downscaling. The file's own 'axes' overrule `axes`.
     """
-    document = read_json(path)
-    if (axes := document.get("axes", axes)) not in get_args(Axes):
-        raise NerfError(f"{path}: 'axes' is {axes!r}; it must be one of {get_args(Axes)}.")
-    full = like.resized(*full_size)
+    document = read_document(path)
+    axes, full = document.get("axes", axes), like.resized(*full_size)
     cameras = []
-    for index, frame in enumerate(frames_of(path, document)):
+    for index, frame in enumerate(frames_of(document)):
         with blaming(f"{path}, frame {index}"):
             camera = frame_camera(frame, full.size, full).read_as(axes)
             cameras.append(camera if "w" in frame or "h" in frame else camera.resized(*like.size))
     return cameras
 
 
-def frames_of(path: Path, document: dict[str, Any]) -> list[Frame]:
+def read_document(path: Path) -> Document:
+    """A JSON that has frames, without the keys that are null."""
+    if os.path.isfile(path) and path.stat().st_size > MAX_JSON_BYTES:
+        raise NerfError(f"{path} has more than {MAX_JSON_BYTES:,} bytes. Is it the right file?")
+    document = _without_nulls(read_json(path))
     frames = document.get("frames")
     if not isinstance(frames, list) or not frames or not all(isinstance(f, dict) for f in frames):
         raise NerfError(f"{path} has no list of 'frames'. docs/scenes.md describes the format.")
-    shared = {key: value for key, value in document.items() if key != "frames"}
-    return [_inherit(shared, frame) for frame in frames]
+    check_camera_count(len(frames), path)
+    if (axes := document.get("axes", "opengl")) not in get_args(Axes):
+        raise NerfError(f"{path}: 'axes' is {reprlib.repr(axes)}; give one of {get_args(Axes)}.")
+    return document | {"frames": list(map(_without_nulls, frames))}
 
 
-def _inherit(shared: Frame, own: Frame) -> Frame:
-    own = {key: value for key, value in own.items() if value is not None}
-    if any(key in own for keys in FOCAL_KEYS for key in keys):  # however either one spells it
-        shared = {k: v for k, v in shared.items() if not any(k in keys for keys in FOCAL_KEYS)}
-    return {key: value for key, value in shared.items() if value is not None} | own
+def _without_nulls(keys: Document) -> Document:
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def frames_of(document: Document) -> list[Frame]:
+    """A frame's own focal length replaces the file's, however either one spells it."""
+    unfocused = {key: value for key, value in document.items() if key not in ANY_FOCAL_KEY}
+    return [
+        ChainMap(own, document if ANY_FOCAL_KEY.isdisjoint(own) else unfocused)
+        for own in document["frames"]
+    ]
+
+
+def as_frame(camera: Camera) -> Document:
+    """The keys from which `frame_camera` gives the camera again."""
+    lens = (*camera.size, *camera.focal, *camera.centre, *camera.radial, *camera.tangential)
+    return {
+        "transform_matrix": camera.pose.tolist(),
+        "camera_model": "OPENCV_FISHEYE" if camera.fisheye else "OPENCV",
+        **dict(zip(INTRINSICS, lens, strict=True)),
+    }
 
 
 def frame_camera(frame: Frame, image: Size, like: Camera | None = None) -> Camera:
@@ -71,7 +100,7 @@ def frame_camera(frame: Frame, image: Size, like: Camera | None = None) -> Camer
     )
 
 
-def _number(frame: Frame, key: str, default: float = 0) -> float:
+def _number(frame: Mapping[str, Any], key: str, default: float = 0) -> float:
     value = frame.get(key, default)
     try:
         if math.isfinite(number := float(value)):
@@ -88,17 +117,16 @@ def _focal(frame: Frame, axis: int, pixels: int) -> float | None:
     for key, half_turn, unit in ((radians, math.pi, "radians"), (degrees, 180, "degrees")):
         if key in frame:
             angle = _number(frame, key)
-            if not 0 < angle < half_turn:
+            if not 1e-9 < angle < half_turn:
                 raise NerfError(f"'{key}' is {angle}, which is no field of view in {unit}")
             return pixels / 2 / math.tan(angle / half_turn * math.pi / 2)
     return None
 
 
 def _distortion(frame: Frame) -> list[float]:
-    keys = ("k1", "k2", "k3", "k4", "p1", "p2")
     listed = frame.get("distortion_params")  # nerfstudio's, in that order
-    values = dict(zip(keys, listed, strict=False)) if isinstance(listed, list) else frame
-    return [_number(values, key) for key in keys]
+    values = dict(zip(DISTORTION_KEYS, listed, strict=False)) if isinstance(listed, list) else frame
+    return [_number(values, key) for key in DISTORTION_KEYS]
 
 
 def _is_fisheye(frame: Frame) -> bool:

@@ -4,15 +4,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
-from taichi_nerf.capture.camera import Axes, Camera, Size
+from taichi_nerf.capture.camera import Camera, Size
+from taichi_nerf.capture.choices import Axes, MaskUse
 from taichi_nerf.capture.images import Header, Photo, read_header
 from taichi_nerf.capture.listing import MAKING_POSES, Entry, Listing, blaming
-from taichi_nerf.capture.masks import MaskUse, apply_use, find_mask
+from taichi_nerf.capture.masks import apply_use, find_mask
 from taichi_nerf.capture.paths import PhotoSet, SceneFiles, photos_in
 from taichi_nerf.capture.record import View
 from taichi_nerf.errors import NerfError
 
-FEWEST_POSED = 8  # when most photos have no pose; so few mean that the reconstruction failed
+FEWEST_POSED = 8
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,11 @@ def pair(
     return pairings, notes + mask_notes
 
 
+def too_few_posed(posed: int, photos: int) -> bool:
+    """So few, and so small a share, that the reconstruction must have failed."""
+    return posed < min(FEWEST_POSED, photos / 2)
+
+
 def _check_missing(listing: Listing, files: SceneFiles) -> list[str]:
     pairs = list(zip(listing.entries, listing.photos, strict=True))
     train = [(entry.name, path) for entry, path in pairs if entry.split == "train"]
@@ -75,7 +81,7 @@ def _check_missing(listing: Listing, files: SceneFiles) -> list[str]:
     notes = []
     if missing := [entry.name for entry, path in pairs if not path]:
         notes.append(f"Skipped {len(missing)} frames with no image, such as '{missing[0]}'.")
-    if listing.photo_sets[0].moved:
+    if listing.photo_sets[0].moved and listing.photo_sets[0].found:
         home = next(filter(None, listing.photos)).parent
         notes.append(f"The photos are not where {listing.path.name} says; found them in {home}.")
     return notes
@@ -88,7 +94,7 @@ def _check_unposed(listing: Listing) -> list[str]:
     folders = {path.parent for path in posed}
     total = len(posed.union(*map(photos_in, folders)))
     count = f"Only {len(posed)} of {total} photos have poses"
-    if len(posed) < min(FEWEST_POSED, total / 2):
+    if too_few_posed(len(posed), total):
         raise NerfError(
             f"{count} in {listing.path}, too few to train on. Take sharp photos that overlap "
             f"more, and estimate the poses again. {MAKING_POSES}"

@@ -12,9 +12,9 @@ import numpy as np
 import taichi as ti
 from numpy.typing import ArrayLike
 
-from taichi_nerf.capture.camera import Axes, Camera
+from taichi_nerf.capture.camera import Camera
+from taichi_nerf.capture.choices import Axes, MaskUse
 from taichi_nerf.capture.framing import up_direction
-from taichi_nerf.capture.masks import MaskUse
 from taichi_nerf.capture.record import Capture
 from taichi_nerf.errors import NerfError
 from taichi_nerf.field.encoding import Encoding
@@ -266,7 +266,7 @@ class Model:
             directions,
             width,
             self.scene.step_length(self.steps) * (HURRIED_STRIDE if hurried else FINE_STRIDE),
-            *box,
+            *np.clip(box, *EVERYWHERE),  # a crop's walls may be beyond float32
             self.origin.background if background is None else background,
             *into,
             self._no_profile if profile is None else profile,

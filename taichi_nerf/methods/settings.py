@@ -4,12 +4,14 @@ The methods are made of the same stages, so they have the same settings, and dif
 """
 
 import math
+import reprlib
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, ClassVar, Literal, get_args, get_origin
 
 import numpy as np
 
+from taichi_nerf.capture.choices import Kind
 from taichi_nerf.errors import NerfError
 
 Box = tuple[float, float, float, float, float, float]
@@ -33,7 +35,7 @@ class Settings:
     method: ClassVar[str] = "fast"
     preset: ClassVar[str | None] = None
 
-    kind: Literal["object", "forward", "unbounded"] | None = _setting(None, fixed=True)
+    kind: Kind | None = _setting(None, fixed=True)
     """An object on a plain backdrop, a forward-facing capture, or an unbounded scene."""
     bounds: Box | None = _setting(None, fixed=True)
     """The box that holds the subject, in the input's frame: lowest x y z, then highest x y z."""
@@ -195,8 +197,10 @@ def check_choice(name: str, value: Any, kind: Any) -> None:
 
 
 def check_box(name: str, box: Any) -> Box:
-    with suppress(TypeError, ValueError):
+    with suppress(TypeError, ValueError, OverflowError):
         low, high = corners = np.array(box, float).reshape(2, 3)
         if np.isfinite(corners).all() and (low < high).all():
             return tuple(corners.ravel().tolist())
-    raise NerfError(f"{name} is {box!r}; it must be the lowest x y z, then higher x y z.")
+    raise NerfError(
+        f"{name} is {reprlib.repr(box)}; it must be the lowest x y z, then higher x y z."
+    )

@@ -4,17 +4,19 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import scipy  # its submodules load when first used
 from numpy.typing import ArrayLike
 
 from taichi_nerf.capture.camera import Camera
-from taichi_nerf.capture.transforms import read_cameras
+from taichi_nerf.capture.limits import MAX_CAMERAS
+from taichi_nerf.capture.masks import Mask
+from taichi_nerf.capture.transforms import as_frame, read_cameras
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import write_json
 from taichi_nerf.methods.model import Model
+from taichi_nerf.methods.settings import check_number
 from taichi_nerf.outputs.crop import box_of_interest
 
 
@@ -45,6 +47,7 @@ def smooth_path(keyframes: Sequence[Camera], frames: int) -> list[Camera]:
     """
     if not keyframes:
         raise NerfError("A camera path needs at least one keyframe.")
+    frames = check_number("length", frames, 1, MAX_CAMERAS, 1)
     size, transform = keyframes[0].size, scipy.spatial.transform
     poses = np.array([camera.pose for camera in keyframes])
     focals = np.array([camera.reframed(*size).focal for camera in keyframes])
@@ -78,24 +81,21 @@ def load_cameras(path: str | Path, model: Model) -> list[Camera]:
     return read_cameras(path, origin.cameras[0], origin.full_size, origin.axes)
 
 
-def write_cameras(path: str | Path, cameras: Sequence[Camera], names: Sequence[str] = ()) -> None:
+def write_cameras(
+    path: str | Path,
+    cameras: Sequence[Camera],
+    names: Sequence[str] = (),
+    masks: Sequence[Mask | None] = (),
+) -> None:
     """Save cameras as a transforms JSON, for `render --cameras`; with their photos' `names`, also
-    for `train`.
+    for `train`. That finds `masks` by the photos' names, except those that a JSON has to name.
     """
-    frames = list(map(_as_frame, cameras))
+    frames = list(map(as_frame, cameras))
     for frame, name in zip(frames, names, strict=False):
         frame["file_path"] = name
+    for frame, mask in zip(frames, masks, strict=False):
+        frame.update([mask.json_key] if mask and mask.json_key else [])
     write_json(Path(os.path.expanduser(path)), {"axes": "opengl", "frames": frames})
-
-
-def _as_frame(camera: Camera) -> dict[str, Any]:
-    keys = ("w", "h", "fl_x", "fl_y", "cx", "cy", "k1", "k2", "k3", "k4", "p1", "p2")
-    lens = (*camera.size, *camera.focal, *camera.centre, *camera.radial, *camera.tangential)
-    return {
-        "transform_matrix": camera.pose.tolist(),
-        "camera_model": "OPENCV_FISHEYE" if camera.fisheye else "OPENCV",
-        **dict(zip(keys, lens, strict=True)),
-    }
 
 
 def unit(vector: np.ndarray) -> np.ndarray:

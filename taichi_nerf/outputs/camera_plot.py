@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from taichi_nerf.capture.camera import Camera
 from taichi_nerf.capture.record import Capture
+from taichi_nerf.capture.thinning import thinned
 from taichi_nerf.files import replacing
 
 MOST_POINTS = 20_000
@@ -26,7 +27,7 @@ def write_camera_plot(
     length = 0.08 * (np.ptp(positions, axis=0).max() or reach)
     outlines = (np.array([_outline(camera, length) for camera in cameras]) - centre) @ basis
     points = np.empty((0, 3)) if capture.points is None else capture.points
-    points = (points[:: len(points) // MOST_POINTS + 1] - centre) @ basis
+    points = (thinned(points, MOST_POINTS) - centre) @ basis
     points = points[np.linalg.norm(points, axis=1) < 2.5 * reach]  # strays would shrink the rest
     groups = (
         ("training", "tab:blue", outlines[: len(capture.train)]),

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from taichi_nerf.capture.camera import Camera
+from taichi_nerf.capture.limits import MAX_CAMERAS
+from taichi_nerf.capture.thinning import thinned
 from taichi_nerf.methods.model import Model
 from taichi_nerf.methods.settings import check_choice, check_number
 from taichi_nerf.outputs.camera_paths import look_at, smooth_path, subject_centre, unit
@@ -22,10 +24,10 @@ def camera_path(model: Model, kind: PathKind = "auto", frames: int | None = None
     cameras = model.origin.cameras
     if frames is None:
         frames = int(np.clip(4 * len(cameras), FRAMES, 5 * FRAMES)) if kind == "input" else FRAMES
-    frames = check_number("length", frames, 1, 10**6, 1)
+    frames = check_number("length", frames, 1, MAX_CAMERAS, 1)
     turns = 2 * np.pi * np.arange(frames) / frames
     if kind == "input":
-        ordered = _in_walking_order(cameras[:: 1 + len(cameras) // 1000])
+        ordered = _in_walking_order(thinned(cameras, 1000))
         # A short film takes the same route faster; fewer keyframes would cut across the scene.
         count = min(len(ordered), max(frames, FRAMES) // FRAMES_PER_KEYFRAME)
         chosen = np.linspace(0, len(ordered) - 1, count).round().astype(int)

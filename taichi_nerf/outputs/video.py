@@ -9,6 +9,7 @@ import numpy as np
 
 from taichi_nerf.capture.camera import Size
 from taichi_nerf.capture.images import to_bytes
+from taichi_nerf.capture.limits import MAX_VIDEO_PIXELS
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import replacing
 
@@ -29,7 +30,7 @@ FORMATS = {".mp4": ("libx264", "yuv420p", MP4), ".gif": ("gif", "pal8", GIF)}
 @contextmanager
 def video(path: Path, size: Size, fps: float) -> Iterator[Callable[[np.ndarray], None]]:
     """Yields a function that adds a picture. The file appears only once it is whole."""
-    if max(size) > LONGEST_SIDE:
+    if max(size) > LONGEST_SIDE or size[0] * size[1] > MAX_VIDEO_PIXELS:
         raise NerfError(f"{path} cannot be {size[0]}x{size[1]}. Give a smaller --size or a folder.")
     codec, pixels, options = FORMATS[path.suffix.lower()]
     if codec == "gif" and fps > FASTEST_GIF:

@@ -14,7 +14,7 @@ from taichi_nerf.preparation.workers import in_batches, threads
 # A third of COLMAP's threshold of contrast, so that pale floors and walls have features too.
 # It keeps the largest features, and whole levels of them, so often half as many again as asked.
 SIFT = {"peak_threshold": 0.002, "max_num_features": 3000}
-SMALLEST_SIDE, LARGEST_SIDE = 800, 1600  # at which features are sought
+LEAST_WORKING_SIDE, MOST_WORKING_SIDE = 800, 1600  # at which features are sought
 PROBES = 3
 
 
@@ -53,8 +53,8 @@ def _working_side(samples: Sequence[Path]) -> int:
     counts = []
     for path in samples:
         with Image.open(path) as image:
-            image.thumbnail((SMALLEST_SIDE, SMALLEST_SIDE))
+            image.thumbnail((LEAST_WORKING_SIDE, LEAST_WORKING_SIDE))
             keypoints, _ = extractor.extract_from_uint8_array(np.asarray(image.convert("L")))
         counts.append(len(keypoints))
     shortfall = SIFT["max_num_features"] / max(1, sum(counts) / len(counts))
-    return int(np.clip(SMALLEST_SIDE * np.sqrt(shortfall), SMALLEST_SIDE, LARGEST_SIDE))
+    return int(min(LEAST_WORKING_SIDE * np.sqrt(max(1, shortfall)), MOST_WORKING_SIDE))

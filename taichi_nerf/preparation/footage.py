@@ -7,15 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from taichi_nerf.capture.paths import EXTENSIONS, SIDECAR, find_named, visible
+from taichi_nerf.capture.paths import (
+    NAME_OF_POSES,
+    PHOTO_TYPES,
+    find_named,
+    is_photo,
+    natural_order,
+    visible,
+)
 from taichi_nerf.errors import NerfError
-from taichi_nerf.preparation.settings import FEWEST_PHOTOS
+from taichi_nerf.preparation.settings import FEWEST_PHOTOS, MOST_PICTURES
 
-PHOTO_TYPES = (*EXTENSIONS, ".heic", ".heif", ".hif", ".avif")
 VIDEO_TYPES = (".mov", ".mp4", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".3gp")
 DEEPEST = 3  # as in DCIM/100APPLE/
 NOT_PHOTOS = re.compile(r"(images|masks)_\d+|(mask|depth|normal|thumbnail)s?|@eadir")
-POSES = re.compile(r"transforms.*\.json|sparse|poses_bounds\.npy")
 RECORD = "prepare.json"
 OUR_OWN = (RECORD, ".prepare", "checkpoint.npz")  # marks of scenes and runs kept among the photos
 
@@ -48,9 +53,14 @@ def find_footage(path: Path) -> Footage:
         return Footage(path, (path,), is_video=True)
 
     images = find_named(path, "images")
-    files = sorted(_files_under(images if images and _has_files(images) else path), key=_natural)
-    photos = tuple(file for file in files if _is_photo(file))
-    videos = tuple(file for file in files if is_video(file))
+    home = images if images and _has_files(images) else path
+    files = sorted(_files_under(home), key=natural_order)
+    photos, videos = tuple(filter(is_photo, files)), tuple(filter(is_video, files))
+    if len(photos) > MOST_PICTURES:
+        raise NerfError(
+            f"{path} holds {len(photos):,} photos, and the limit is {MOST_PICTURES:,}. "
+            "Give a folder with fewer: a few hundred serve most scenes."
+        )
     if len(photos) >= FEWEST_PHOTOS:  # then the videos are likely those of Live Photos
         notes = []
         if videos:
@@ -79,16 +89,12 @@ def sign_of_poses(footage: Footage) -> Path | None:
 
 def _is_poses(path: Path) -> bool:
     is_json = path.suffix.lower() == ".json" and path.is_file()
-    named = bool(POSES.fullmatch(path.name.lower()))
+    named = bool(NAME_OF_POSES.fullmatch(path.name))
     return named or (is_json and b"transform_matrix" in path.read_bytes())
 
 
 def _has_files(folder: Path) -> bool:
     return folder.is_dir() and any(_files_under(folder))
-
-
-def _is_photo(path: Path) -> bool:
-    return path.suffix.lower() in PHOTO_TYPES and not SIDECAR.fullmatch(path.name.lower())
 
 
 def _files_under(folder: Path, depth: int = 0) -> Iterator[Path]:
@@ -102,8 +108,3 @@ def _files_under(folder: Path, depth: int = 0) -> Iterator[Path]:
 def _is_derived(folder: Path) -> bool:
     marked = any((folder / name).exists() for name in OUR_OWN)
     return marked or bool(NOT_PHOTOS.fullmatch(folder.name.lower()))
-
-
-def _natural(path: Path) -> list[str]:
-    """A key by which IMG_9 comes before IMG_10."""
-    return [re.sub(r"\d+", lambda run: run[0].zfill(20), part.casefold()) for part in path.parts]

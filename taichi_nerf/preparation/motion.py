@@ -21,7 +21,7 @@ def sharpness(grey: np.ndarray) -> float:
     down = (pixels[2:, 1:-1] - pixels[:-2, 1:-1]).ravel()
     # Not by BLAS, whose threads would spin between frames and starve the decoder.
     tensor = [[np.einsum("i,i", a, b) for a in (across, down)] for b in (across, down)]
-    return max(0, float(np.linalg.eigvalsh(tensor)[0]) / across.size)
+    return max(0, float(np.linalg.eigvalsh(tensor)[0]) / max(1, across.size))
 
 
 class Odometer:

@@ -7,17 +7,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms
 from PIL.ExifTags import Base as Tag
 
-from taichi_nerf.capture.images import to_bytes
+from taichi_nerf.capture.images import (
+    UnreadableImage,
+    in_colour,
+    opened,
+    orientation_of,
+    turn_to_decode,
+    upright,
+)
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import writing
 from taichi_nerf.preparation.footage import Footage
 from taichi_nerf.preparation.pictures import Picture, plain_stems, save_picture
-from taichi_nerf.preparation.settings import PrepareSettings
+from taichi_nerf.preparation.settings import SMALLEST_SIDE, PrepareSettings
 from taichi_nerf.preparation.workers import in_parallel
 
 Tags = dict[int, Any]
@@ -28,9 +34,6 @@ LENS_TAGS = (
     *(Tag.Make, Tag.Model, Tag.BodySerialNumber, Tag.LensModel),
     *(Tag.FocalLength, Tag.FocalLengthIn35mmFilm, Tag.DigitalZoomRatio),
 )
-SMALLEST_SIDE = 64
-MOST_PIXELS = 2**28  # phones take 200 million, which Pillow would refuse
-UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError)
 
 
 def copy_photos(
@@ -38,15 +41,14 @@ def copy_photos(
 ) -> tuple[list[Picture], list[str]]:
     """The photos that could be read, and a note on each that could not."""
     pillow_heif.register_heif_opener(thumbnails=False)
-    Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
     notes = []
 
     def copy(task: tuple[Path, str]) -> tuple[Picture, str] | None:
         source, stem = task
         try:
             image, tags, is_unchanged = _read(source, settings)
-        except (*UNREADABLE, Image.DecompressionBombError) as error:
-            notes.append(f"Left out {source}: {str(error).strip()}.")
+        except UnreadableImage as error:
+            notes.append(f"Left out {source}: {error.cause}.")
             return None
         is_lossless = source.suffix.lower() == ".png" or image.mode == "RGBA"
         path = folder / (stem + (".png" if is_lossless else ".jpg"))
@@ -70,27 +72,18 @@ def copy_photos(
 
 def _read(path: Path, settings: PrepareSettings) -> tuple[Image.Image, Tags, bool]:
     """The photo as the scene needs it, its tags, and whether the file is just that already."""
-    with Image.open(path) as file:
+    with opened(path) as file:
         if min(file.size) < SMALLEST_SIDE:
             raise ValueError(f"it is only {file.width}x{file.height}")
         stored, size = (file.format, file.mode, file.size), settings.reduced(file.size)
         file.draft(None, size)
-        file.load()  # before the tags are read, since Pillow turns a TIFF as it loads it
-        exif = file.getexif()
+        with turn_to_decode(file):
+            image = in_colour(file).resize(size, Image.Resampling.LANCZOS)
+        exif, profile = file.getexif(), _foreign_profile(file)  # Pillow has turned a TIFF by now
         tags = dict(exif) | exif.get_ifd(ExifTags.IFD.Exif)
-        profile = _foreign_profile(file)
-        image = _in_srgb(_as_bytes(file).resize(size, Image.Resampling.LANCZOS), profile)
-    image.getexif()[Tag.Orientation] = orientation = tags.get(Tag.Orientation, 1)
-    image.info.pop("exif", None)  # Pillow would write it anew, and fail on some makers' tags
-    ImageOps.exif_transpose(image, in_place=True)
-    is_plain = path.suffix.lower() != ".png" and stored == ("JPEG", "RGB", size)
-    return image, tags, is_plain and orientation == 1 and not profile
-
-
-def _as_bytes(file: Image.Image) -> Image.Image:
-    if file.mode.startswith("I"):  # 16-bit grey, which Pillow would clip, not scale
-        return Image.fromarray(to_bytes(np.asarray(file, np.uint16))).convert("RGB")
-    return file.convert("RGBA" if file.has_transparency_data else "RGB")
+        is_plain = path.suffix.lower() != ".png" and stored == ("JPEG", "RGB", size)
+        is_unchanged = is_plain and orientation_of(file) == 1 and not profile
+        return upright(_in_srgb(image, profile), file), tags, is_unchanged
 
 
 def _foreign_profile(file: Image.Image) -> ImageCms.ImageCmsProfile | None:

@@ -1,9 +1,9 @@
 """Making a scene from photos or a video, unless that has been done."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
+from taichi_nerf.capture.paths import absolute
 from taichi_nerf.errors import NerfError
 from taichi_nerf.preparation.footage import find_footage
 from taichi_nerf.preparation.report import Prepared
@@ -51,7 +51,3 @@ def prepare_in(scene: SceneFolder, overwrite: bool, say: Callable[[str], None]) 
         if kept := scene.finished_stages():
             say(f"Keeping the {', '.join(kept)} of an earlier run.")
         return run_stages(scene)
-
-
-def absolute(path: str | Path) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(path)))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pycolmap
 
-from taichi_nerf.capture.views import FEWEST_POSED
+from taichi_nerf.capture.views import too_few_posed
 from taichi_nerf.errors import NerfError
 from taichi_nerf.preparation import diagnosis, mapping
 from taichi_nerf.preparation.graph import ViewGraph
@@ -37,7 +37,7 @@ def estimate_poses(
         notes.append(f"Only {len(placed)} of {len(names)} pictures could be placed. {advice}")
     if motion.is_nearly_pan:
         notes.append(f"This is nearly a pan from one spot, so depths are unsure. {diagnosis.PAN}")
-    if len(placed) < max(FEWEST_PHOTOS, min(FEWEST_POSED, len(names) / 2)):
+    if len(placed) < FEWEST_PHOTOS or too_few_posed(len(placed), len(names)):
         raise NerfError(f"{source}: {' '.join(notes)}")
     if unplaced:
         notes.insert(0, f"Not placed: {_some_of(list(unplaced.values()))}.")

@@ -48,7 +48,8 @@ class SceneFolder:
     def finished(self) -> Prepared | None:
         """Also if the user has since weeded out pictures: that work must not be undone."""
         record = _read(self.path / RECORD)
-        if record.get("origin") == self._origin and all((self.path / p).is_dir() for p in PARTS):
+        is_whole = record.keys() >= set(REPORTED) and all((self.path / p).is_dir() for p in PARTS)
+        if is_whole and record.get("origin") == self._origin:
             return Prepared(self.path, **{name: record[name] for name in REPORTED})
         return None
 

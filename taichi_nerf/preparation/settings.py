@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import tyro
 
-from taichi_nerf.errors import NerfError
+from taichi_nerf.capture.limits import MAX_SIDE
+from taichi_nerf.methods.settings import check_number
 
 FEWEST_PHOTOS = 4  # three fix a point, and one is held out
+MOST_PICTURES = 5000  # choosing which to match takes a table of all pairs
+SMALLEST_SIDE = 64
 
 
 @dataclass(frozen=True)
@@ -19,9 +22,9 @@ class PrepareSettings:
     """Give every picture a lens of its own: for a video that zooms, or cropped photos."""
 
     def __post_init__(self) -> None:
-        for name, value, least in (("size", self.size, 128), ("frames", self.frames, 8)):
-            if value is not None and not (isinstance(value, int) and value >= least):
-                raise NerfError(f"--{name} is {value!r}; give a whole number, {least} or more.")
+        object.__setattr__(self, "size", check_number("size", self.size, 128, MAX_SIDE, 1))
+        if self.frames is not None:
+            check_number("frames", self.frames, 8, MOST_PICTURES, 1)
 
     def reduced(self, size: tuple[int, int]) -> tuple[int, int]:
         scale = min(1, self.size / max(size))

@@ -15,14 +15,16 @@ import numpy as np
 from PIL import Image
 
 from taichi_nerf.capture.camera import Size
+from taichi_nerf.capture.limits import MAX_VIDEO_PIXELS
 from taichi_nerf.errors import NerfError
-from taichi_nerf.preparation.settings import PrepareSettings
+from taichi_nerf.preparation.settings import SMALLEST_SIDE, PrepareSettings
 from taichi_nerf.preparation.workers import threads
 
 # Frames are (height × 3/2, width) arrays of 10-bit values: the luma, and below it the chroma.
 PIXELS = "yuv420p10le"
 PLENTY_OF_FRAMES = 600  # from a longer video, only so many frames a second are looked at:
 SAMPLING_RATE = 15
+MOST_HOURS = 3
 
 HDR_TRANSFERS = ("arib-std-b67", "smpte2084")  # HLG and PQ
 WIDE_PRIMARIES = ("bt2020", "smpte431", "smpte432")
@@ -63,22 +65,30 @@ def open_video(path: Path, settings: PrepareSettings) -> Video:
     def find(pattern: str, default: str = "") -> str:
         return match[1] if (match := re.search(pattern, log)) else default
 
+    if "exceeds specified max pixel count" in log:
+        raise NerfError(
+            f"{path} has frames of more than {MAX_VIDEO_PIXELS:,} pixels. Export it at 8K or less."
+        )
     if not (stored := find(r" s:(\d+x\d+) ")):
         raise NerfError(
             f"{path}: cannot read this as a video. If it was cut short, copy it again from the "
             "camera; otherwise give a video such as MP4 or MOV, or a folder of photos."
         )
     width, height = map(int, stored.split("x"))
+    if min(width, height) < SMALLEST_SIDE:
+        raise NerfError(f"{path} is only {stored}. Give the video as the camera recorded it.")
+    hours, minutes, seconds = map(float, find(r"Duration: (\d+:\d+:\d+\.\d+)", "0:0:0").split(":"))
+    if hours >= MOST_HOURS:
+        raise NerfError(f"{path} lasts {MOST_HOURS} hours or more. Cut out the part that you need.")
+    unlabelled = "bt709" if min(width, height) > 576 else "smpte170m"  # as players do
     across, down = map(int, find(r" sar:([1-9]\d*/[1-9]\d*) ", "1/1").split("/"))
     width, height = settings.reduced((round(width * across / down), height))
-    hours, minutes, seconds = map(float, find(r"Duration: (\d+:\d+:[\d.]+)", "0:0:0").split(":"))
-    unlabelled = "bt709" if min(map(int, stored.split("x"))) > 576 else "smpte170m"  # as players do
     return Video(
         path,
         seconds=3600 * hours + 60 * minutes + seconds,
-        rate=float(find(r", ([\d.]+) fps", "30")),
+        rate=float(find(r", (\d+\.?\d*) fps", "30")),
         size=(width + width % 2, height + height % 2),
-        rotation=90 * round(float(find(r"rotation of (-?[\d.]+) degrees", "0")) / 90),
+        rotation=90 * round(float(find(r"rotation of (-?\d+\.?\d*) degrees", "0")) / 90),
         matrix=find(r"color_space:(bt709|bt2020nc|bt470bg|smpte170m)", unlabelled),
         primaries=find(rf"color_primaries:({'|'.join(WIDE_PRIMARIES)})", "bt709"),
         # Screens show SDR video with their own curve, which is sRGB's.
@@ -130,5 +140,6 @@ def _ffmpeg(*arguments: str) -> list[str]:
 
 
 def _input(path: Path) -> list[str]:
-    """The first stream of pictures that is not a cover."""
-    return ["-noautorotate", "-i", f"file:{path}", "-map", "0:V:0"]
+    """The first stream of pictures that is not a cover, within the limits whatever it claims."""
+    limits = ["-max_pixels", str(MAX_VIDEO_PIXELS), "-t", f"{MOST_HOURS}:00:00"]
+    return ["-noautorotate", *limits, "-i", f"file:{path}", "-map", "0:V:0"]

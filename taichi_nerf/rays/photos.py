@@ -17,16 +17,15 @@ import taichi as ti
 from scipy import ndimage
 
 from taichi_nerf.capture.backdrop import FLAT_TOLERANCE, find_backdrop, thumbnail
+from taichi_nerf.capture.limits import MAX_TRAINED_PIXELS_EACH, check_trained_sizes
 from taichi_nerf.capture.record import View
-from taichi_nerf.errors import NerfError
 from taichi_nerf.rays.lens import pack_cameras, unpack_camera
 from taichi_nerf.rays.space import SceneSpace
 from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Array, IVec2, Static, Vec3, Vec4
 
-CHUNK_PIXELS = 2**25
-MAX_TOTAL_PIXELS = 2**30  # 4 GiB
+CHUNK_PIXELS = MAX_TRAINED_PIXELS_EACH
 MAX_TILES = 2**20
 SMALLEST_TILE = 4  # pixels to a side
 IGNORED = 1  # the alpha, of 255, that stands for a pixel which a mask says to ignore
@@ -46,7 +45,7 @@ class Photos:
     def __init__(self, views: Sequence[View]) -> None:
         self.views = views
         sizes = np.array([view.camera.size for view in views], np.int64)
-        _check_limits(sizes)
+        check_trained_sizes(view.camera.size for view in views)
         self.grid = max(
             1, min(math.isqrt(MAX_TILES // len(views)), int(sizes.min()) // SMALLEST_TILE)
         )
@@ -147,17 +146,6 @@ def tile_ray(cameras: Array, tile: ti.i32, grid: ti.i32) -> tuple:
 @ti.func
 def tile_number(photo: ti.i32, place: IVec2, grid: ti.i32) -> ti.i32:
     return (photo * grid + place.y) * grid + place.x
-
-
-def _check_limits(sizes: np.ndarray) -> None:
-    pixels = sizes.prod(axis=1)
-    excess = max(pixels.max() / CHUNK_PIXELS, pixels.sum() / MAX_TOTAL_PIXELS)
-    if excess > 1:
-        raise NerfError(
-            f"The training photos have {pixels.sum():,} pixels, and the largest {pixels.max():,}. "
-            f"The limits are {MAX_TOTAL_PIXELS:,} and {CHUNK_PIXELS:,}: "
-            f"make --downscale {math.ceil(math.sqrt(excess))} times larger."
-        )
 
 
 def _chunk_ranges(pixels: np.ndarray) -> list[tuple[int, int]]:

@@ -11,6 +11,8 @@ from taichi_nerf.methods.settings import check_choice, check_number
 
 Source = Literal["depth", "density"]
 
+MOST_POINTS, MOST_CELLS, MOST_VIEWS = 30_000_000, 1024, 1024
+
 
 @dataclass(frozen=True, kw_only=True)
 class SurfaceSettings:
@@ -33,14 +35,14 @@ class SurfaceSettings:
 
     def __post_init__(self) -> None:
         if self.count is not None:
-            check_number("count", self.count, 1, 10**8, 1)
+            check_number("count", self.count, 1, MOST_POINTS, 1)
             if not self.points:
                 raise NerfError("--count is for --points. A mesh's size follows --resolution.")
         if self.smallest_piece is not None:
             check_number("smallest_piece", self.smallest_piece, 0, 1)
-        check_number("views", self.views, 2, 1024, 1)
+        check_number("views", self.views, 2, MOST_VIEWS, 1)
         if self.resolution is not None:
-            check_number("resolution", self.resolution, 8, 1024, 1)
+            check_number("resolution", self.resolution, 8, MOST_CELLS, 1)
         if self.source is not None:
             check_choice("source", self.source, Source)
         if self.threshold is not None:
