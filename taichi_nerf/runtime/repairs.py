@@ -1,11 +1,17 @@
 """What we mend in Taichi 1.7.4, the one release that we allow."""
 
 import ast
+import weakref
 from functools import cache
+from typing import Any
 
 import taichi as ti
 from taichi.lang import kernel_impl
 from taichi.lang.ast.ast_transformer_utils import ASTTransformerContext
+from taichi.types.primitive_types import type_ids
+
+_MAPPER, _KERNEL = kernel_impl.TaichiCallableTemplateMapper, kernel_impl.Kernel
+_taichis_key_of, _taichis_materialize = _MAPPER.extract_arg, _KERNEL.materialize
 
 
 def apply() -> None:
@@ -18,6 +24,25 @@ def apply() -> None:
     kernel_impl.getsourcefile = cache(kernel_impl.getsourcefile)
     kernel_impl.getsourcelines = cache(kernel_impl.getsourcelines)
     ASTTransformerContext.get_pos_info = _place_of
+
+    # A quick GPU waits for Python to launch its kernels, and much of a launch goes into finding
+    # out that the kernel is compiled already.
+    _MAPPER.extract_arg = staticmethod(_key_of)
+    _KERNEL.materialize = _materialize
+
+
+def _key_of(argument: Any, annotation: Any, name: str) -> Any:
+    """What an argument adds to the key of a compiled kernel, with the usual cases first."""
+    if id(annotation) in type_ids:
+        return "#"
+    if isinstance(annotation, ti.template) and hasattr(type(argument), "_data_oriented"):
+        return weakref.ref(argument)
+    return _taichis_key_of(argument, annotation, name)
+
+
+def _materialize(kernel: Any, key: Any = None, args: Any = None, arg_features: Any = None) -> None:
+    if key not in kernel.compiled_kernels:
+        _taichis_materialize(kernel, key, args, arg_features)
 
 
 def _place_of(context: ASTTransformerContext, node: ast.stmt | ast.expr) -> str:
