@@ -4,7 +4,6 @@
 reach the same quality, and sooner. The verdict is remembered for that device and release.
 """
 
-import ctypes
 import json
 import platform
 import re
@@ -23,14 +22,10 @@ from platformdirs import user_cache_path
 import taichi_nerf
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import read_json, write_json
+from taichi_nerf.runtime.drivers import DRIVERS, load_driver
 
 Arch = Literal["auto", "cpu", "cuda", "vulkan", "metal"]
 
-DRIVERS = {  # in order of preference
-    "cuda": ("libcuda.so", "libcuda.so.1", "nvcuda.dll"),
-    "metal": ("/System/Library/Frameworks/Metal.framework/Metal",),
-    "vulkan": ("libvulkan.so.1", "vulkan-1.dll"),
-}
 GPU_FILES = ("/dev/dri/renderD*", "/dev/nvidia*", "/dev/dxg")  # Mesa's, NVIDIA's and WSL's
 SOFTWARE_DEVICES = re.compile("llvmpipe|lavapipe|swiftshader|basic render", re.IGNORECASE)
 PSNR_TOLERANCE = 1.0  # dB; atomic additions come in any order, so GPU runs differ a little
@@ -81,7 +76,7 @@ def best_arch() -> str:
 
 def find_device(arch: str) -> str | None:
     """The name of the device on which `arch` runs a kernel, if it does."""
-    if not any(_loads(library) for library in DRIVERS[arch]):
+    if not load_driver(arch):
         return None
     output = _in_child("probe", [arch], PROBE_TIMEOUT)
     if output is None:
@@ -117,12 +112,6 @@ def _has_won_trial(arch: str, name: str) -> bool:
             path.parent.mkdir(parents=True, exist_ok=True)
             write_json(path, verdicts)
     return verdicts[key] is True
-
-
-def _loads(library: str) -> bool:
-    with suppress(OSError):
-        return bool(ctypes.CDLL(library))
-    return False
 
 
 def _in_child(module: str, arguments: list[str], timeout: float) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from taichi_nerf.capture.framing import Framing
 from taichi_nerf.capture.record import Capture
+from taichi_nerf.methods import memory
 from taichi_nerf.methods.settings import Settings
 from taichi_nerf.rays.photos import Photos
 from taichi_nerf.rays.space import SceneSpace
@@ -54,7 +55,8 @@ def resolve(
         "fit_exposure": "off" if framing.kind == "object" else "on",
         "stop_transmittance": 0.03 if settings.sampler == "occupancy" else 1e-3,
     }
-    return replace(settings, **{n: v for n, v in derived.items() if getattr(settings, n) is None})
+    missing = {name: value for name, value in derived.items() if getattr(settings, name) is None}
+    return memory.fit(replace(settings, **missing), settings)
 
 
 def default_seconds(capture: Capture) -> int:

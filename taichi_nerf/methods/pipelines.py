@@ -6,11 +6,12 @@ from collections.abc import Callable
 from taichi_nerf.field.passes import FieldPasses
 from taichi_nerf.methods.scene import Scene
 from taichi_nerf.rays.space import Rays
+from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.sampling.samples import Samples
 from taichi_nerf.tracing.batched import BatchTracer
 from taichi_nerf.tracing.hierarchy import Hierarchy
-from taichi_nerf.tracing.march import Marcher
+from taichi_nerf.tracing.march import MAX_KEPT, Marcher
 from taichi_nerf.tracing.refresh import probe_cells, renew_cells
 from taichi_nerf.volume.compositing import Compositor
 from taichi_nerf.volume.distortion import penalise_distortion
@@ -68,8 +69,9 @@ class OccupancyPipeline(Pipeline):
     def __init__(self, storage: Storage, scene: Scene) -> None:
         assert scene.settings.batch
         self.batch = scene.settings.batch
+        rays = min(self.batch // 2, backend.current().largest_buffer // (2 * MAX_KEPT) - 1)
         # The samples of a batch are not known before it is marched; leave room for a surprise.
-        samples = Samples(storage, Rays(storage, self.batch // 2), self.batch * 5 // 4)
+        samples = Samples(storage, Rays(storage, rays), self.batch * 5 // 4)
         super().__init__(storage, scene, samples)
         self.passes = FieldPasses(storage, scene.field, samples)
         self.marcher = Marcher(storage, self.passes, scene.occupancy)

@@ -160,6 +160,7 @@ def _encoding(storage: Storage, settings: Settings, own: type[Encoding] | None) 
 def _sampling(settings: Settings, fine: RadianceField) -> Sampling:
     widths = [width for network in fine.networks().values() for width in network.widths]
     room = GPU_ACTIVATIONS if backend.current().is_gpu else CPU_ACTIVATIONS
+    room = int(min(room, backend.free_bytes() / 12))  # the coarse field needs room as well
     samples = min(room // sum(widths), WIDEST_BUFFER // max(widths))
     excess = settings.rays * (settings.coarse_samples + settings.fine_samples) / samples
     parts = 2 ** max(0, math.ceil(math.log2(excess)))

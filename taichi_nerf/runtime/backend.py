@@ -3,6 +3,7 @@
 import contextlib
 import io
 import itertools
+import math
 import os
 import sys
 import warnings
@@ -14,6 +15,7 @@ import taichi as ti
 from taichi_nerf.errors import NerfError
 from taichi_nerf.runtime import repairs
 from taichi_nerf.runtime.cores import usable_cores
+from taichi_nerf.runtime.drivers import free_cuda_bytes
 
 THREADS_FOLDER = "/proc/self/task"
 
@@ -27,6 +29,18 @@ class Backend:
     def is_gpu(self) -> bool:
         return self.arch != "cpu"
 
+    @property
+    def shifts_vectors(self) -> bool:
+        """Whether a loop should move a vector along, and not index it. CUDA cannot index its
+        registers, and would keep the vector in memory. Unrolled, such loops compile for minutes.
+        """
+        return self.arch == "cuda"
+
+    @property
+    def largest_buffer(self) -> int:
+        """In numbers of 32 bits. Vulkan promises only 128 MiB."""
+        return 2**31 if self.arch in ("cpu", "cuda") else 2**25
+
 
 _running: Backend | None = None
 
@@ -39,6 +53,12 @@ def current() -> Backend:
     if _running is None:
         raise NerfError("No back end has been started: call `use_device` first.")
     return _running
+
+
+def free_bytes() -> float:
+    """On a CUDA card. Other devices do not say, and are taken to have enough."""
+    free = free_cuda_bytes() if current().arch == "cuda" else None
+    return math.inf if free is None else free
 
 
 def start(arch: str, log_level: str = ti.ERROR) -> Backend:
