@@ -13,7 +13,7 @@ import numpy as np
 import taichi as ti
 
 from taichi_nerf.field.encoding import Encoding
-from taichi_nerf.field.product import load_row, store_row
+from taichi_nerf.field.product import load_row, shift, store_row
 from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import IVec3, Patch, Static, Vec3
@@ -72,8 +72,11 @@ class HashGrid(Encoding):
             weights, features = _trilinear(1 - place, place), ti.Vector.zero(ti.f32, self.features)
             for n in ti.static(range(8)):
                 features += weights[n] * load_row(self.table, rows[n], 0, self.features)
-            for n in ti.static(range(self.features)):
-                encoding[level * self.features + n] = features[n]
+            if ti.static(backend.current().shifts_vectors):
+                encoding = shift(encoding, features)
+            else:
+                for n in ti.static(range(self.features)):
+                    encoding[level * self.features + n] = features[n]
         return encoding
 
     @ti.func
@@ -94,9 +97,15 @@ class HashGrid(Encoding):
     @ti.kernel
     def backward(self, samples: Static, gradient: Static):
         if ti.static(self._on_gpu):
-            # Level by level, so that the atomics of a warp land in one table.
-            for level, s in ti.ndrange(self.open_levels[None], samples.count[None]):
-                self._scatter(samples, gradient, s, level, 0)
+            # Level by level, so that one table at a time is in the cache. Neighbouring threads
+            # take an entry's features, whose atomic adds then travel as one request.
+            for level, s, c in ti.ndrange(
+                self.open_levels[None], samples.count[None], self.features
+            ):
+                rows, place = self._vertices(samples.position[s], level)
+                addends = _trilinear(1 - place, place) * gradient[s, level * self.features + c]
+                for n in ti.static(range(8)):
+                    ti.atomic_add(self.table.grad[rows[n], c], addends[n])
         else:
             # Float atomics are slow on a CPU, and their order would vary. Instead, each slice of
             # each level's table has one owner, which reads all the samples.
@@ -115,9 +124,6 @@ class HashGrid(Encoding):
         upstream = load_row(gradient, s, level * self.features, self.features)
         for n in ti.static(range(8)):
             addend = weights[n] * upstream
-            if ti.static(self._on_gpu):
-                for c in ti.static(range(self.features)):
-                    ti.atomic_add(self.table.grad[rows[n], c], addend[c])
-            elif (rows[n] >> 6) % self._slices == own:
+            if (rows[n] >> 6) % self._slices == own:
                 addend += load_row(self.table.grad, rows[n], 0, self.features)
                 store_row(self.table.grad, rows[n], 0, addend)

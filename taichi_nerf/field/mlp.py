@@ -6,7 +6,7 @@ With one sample to a row,
     weight gradient    dW = x.T dy,   db = the sum of dy's rows
     input gradient     dx = dy W.T,   and 0 where the relu that made x was off
 
-`mlp_cpu` and `mlp_gpu` spread these three products over threads for a batch of samples.
+`mlp_cpu`, `mlp_gpu` and `mlp_fused` spread these products over threads for a batch of samples.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 import taichi as ti
 
-from taichi_nerf.field.product import load, load_row, product, repeat_row
+from taichi_nerf.field.product import load, load_row, product, repeat_row, shift
+from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.storage import Storage, Tree
 from taichi_nerf.runtime.types import IVec2, Patch, Static
 
@@ -86,8 +87,7 @@ class Mlp:
     def _through(self, layer: Static, later: Static, x: Patch) -> Patch:
         shape = ti.static((layer.inputs, layer.outputs))
         if ti.static(later):
-            patch = product(x, layer.weights, IVec2(0), IVec2(0, shape[0]), (1, shape[1]), False)
-            y = layer.activate(patch, 0)
+            y = layer.activate(_row_product(x, layer.weights, shape), 0)
             return self._through(later[0], later[1:], y)
         else:
             # The last layer is narrow. Unrolled, its sums need not wait for each other, and the
@@ -96,9 +96,21 @@ class Mlp:
             return layer.activate(patch, 0)
 
 
+@ti.func
+def _row_product(x: Patch, weights: Static, shape: Static) -> Patch:
+    if ti.static(backend.current().shifts_vectors):
+        rest, total = x[0, :], ti.Matrix.zero(ti.f32, 1, shape[1])
+        for k in range(shape[0]):
+            total += rest[0] * load(weights, k, 0, (1, shape[1]))
+            rest = shift(rest, rest[:1])
+        return total
+    else:
+        return product(x, weights, IVec2(0), IVec2(0, shape[0]), (1, shape[1]), False)
+
+
 @ti.data_oriented
 class MlpPasses:
-    """Forward and backward passes over a batch: what the two schedules have in common.
+    """Forward and backward passes over a batch: what the schedules have in common.
 
     Write `input` and the `joined` columns, call `forward`, read `output`. Then replace `output` by
     its gradient (from before its relu, if it has one) and call `backward`: that adds to the

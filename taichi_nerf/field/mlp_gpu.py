@@ -1,4 +1,4 @@
-"""The MLP's schedule for GPUs.
+"""The GPU's schedule for an MLP of any width.
 
 A block of threads computes one tile of a product. It walks along the summed axis, staging a thin
 slab of each operand in shared memory, so that a number fetched once serves a whole row or column
@@ -117,6 +117,7 @@ class GpuPasses(MlpPasses):
     def backward(self):
         for layer, x, dy in ti.static(self.stages[::-1]):
             self._weight_gradient(layer, x, dy)
+            self._bias_gradient(layer, dy)
             self._through_weights(layer, dy, x, backward=True)
 
     @ti.func
@@ -162,6 +163,9 @@ class GpuPasses(MlpPasses):
                 if i + r < layer.inputs and j < layer.outputs:
                     layer.weights.grad[i + r, j + c] += patch[r, c]
 
+    @ti.func
+    def _bias_gradient(self, layer: Static, dy: Static) -> None:
+        shares = ti.static(min(BLOCKS, dy.shape[0] // TILE))
         for share, j in ti.ndrange(shares, layer.outputs):
             total, sample = 0.0, share
             while sample < self.count[None]:

@@ -6,6 +6,7 @@ import taichi as ti
 
 from taichi_nerf.field.mlp import Mlp, MlpPasses
 from taichi_nerf.field.mlp_cpu import CpuPasses
+from taichi_nerf.field.mlp_fused import FusedPasses, can_fuse
 from taichi_nerf.field.mlp_gpu import GpuPasses
 from taichi_nerf.field.product import load_row, store_row
 from taichi_nerf.field.radiance import RadianceField, to_colour
@@ -19,7 +20,8 @@ def mlp_passes(
     storage: Storage, mlp: Mlp, capacity: int, count: ti.Field, output: ti.Field | None = None
 ) -> MlpPasses:
     """The schedule that suits the running back end."""
-    schedule = GpuPasses if backend.current().is_gpu else CpuPasses
+    on_gpu = FusedPasses if can_fuse(mlp) else GpuPasses
+    schedule = on_gpu if backend.current().is_gpu else CpuPasses
     return schedule(storage, mlp, capacity, count, output)
 
 

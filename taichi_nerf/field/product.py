@@ -30,6 +30,13 @@ def repeat_row(row: Patch, times: Static) -> Patch:
 
 
 @ti.func
+def shift(row: Patch, newcomers: Patch) -> Patch:
+    """Move a row's numbers towards its start, to make room for `newcomers` at its end."""
+    kept = [row[c] for c in ti.static(range(newcomers.n, row.n))]
+    return ti.Vector(kept + [newcomers[c] for c in range(newcomers.n)])
+
+
+@ti.func
 def load(source: Static, i: ti.i32, j: ti.i32, shape: Static) -> Patch:
     return ti.Matrix([[source[i + r, j + c] for c in range(shape[1])] for r in range(shape[0])])
 
