@@ -7,8 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import imageio.v3 as imageio
+import numpy as np
 import pytest
+from PIL import Image
 
 ROOT = Path(__file__).parents[1]
 LESSONS = sorted(path.stem for path in ROOT.glob("examples/0*.py"))
@@ -38,7 +39,8 @@ def run(arch, tmp_path, monkeypatch, capsys):
 
 
 def assert_has_picture(folder, lesson):
-    assert imageio.imread(folder / "runs" / "course" / f"{lesson}.png")[..., :3].std() > 10
+    with Image.open(folder / "runs" / "course" / f"{lesson}.png") as picture:
+        assert np.asarray(picture)[..., :3].std() > 10
 
 
 @pytest.mark.parametrize("lesson", IN_PROCESS)
