@@ -17,6 +17,10 @@ from taichi_nerf.errors import NerfError
 Options = TypeVar("Options")
 
 BAD_INPUT, INTERRUPTED = 2, 130  # exit statuses
+NO_MEMORY = (
+    "Out of memory. Ask for less: a larger --downscale, or a smaller --size, --resolution or "
+    "--count."
+)
 NO_X11 = (
     "Taichi needs the system library libX11, even without a window. Install it: the package is "
     "libx11-6 on Debian and Ubuntu, and libX11 on Fedora."
@@ -51,6 +55,8 @@ def clean_exit() -> Iterator[None]:
         yield
     except (NerfError, OSError) as error:
         _refuse(str(error))
+    except MemoryError:
+        _refuse(NO_MEMORY)
     except ImportError as error:
         if "libX11" in str(error):
             _refuse(NO_X11)

@@ -61,6 +61,12 @@ def test_a_missing_libx11_is_named_with_its_package(capsys):
         raise ImportError("a mistake in a user's own encoding")
 
 
+def test_running_out_of_memory_names_what_to_reduce(capsys):
+    with pytest.raises(SystemExit, match="2"), clean_exit():
+        bytearray(2**62)
+    assert "--downscale" in capsys.readouterr().err
+
+
 def test_a_file_is_replaced_once_its_reader_lets_go(tmp_path, monkeypatch):
     path, replace = tmp_path / "metrics.json", os.replace
     monkeypatch.setattr(files.time, "sleep", lambda _: monkeypatch.setattr(os, "replace", replace))
