@@ -26,7 +26,7 @@ from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Vec3
 from taichi_nerf.tracing import onset
-from taichi_nerf.tracing.frame import RAYS_PER_LAUNCH, camera_rays
+from taichi_nerf.tracing.frame import RAYS_PER_LAUNCH, camera_rays, rays_per_launch
 from taichi_nerf.tracing.hierarchy import EVERYWHERE
 from taichi_nerf.tracing.normals import surface_normals
 from taichi_nerf.volume.tally import Traced
@@ -189,7 +189,7 @@ class Model:
         packed, whole = pack_cameras([camera], self.scene.space), _empty_result(width * height)
         facing = np.empty((height, width, 3), np.float32) if normals else None
         profile = self._onset_profile if depth == "onset" else None
-        for part in _launches(width * height, profile.shape[0] if profile else RAYS_PER_LAUNCH):
+        for part in _launches(width * height, profile.shape[0] if profile else rays_per_launch()):
             origins, directions = (ti.ndarray(Vec3, part.stop - part.start) for _ in range(2))
             camera_rays(packed, part.start, origins, directions)
             traced = self.trace(origins, directions, None, background, crop, profile, width)

@@ -9,6 +9,7 @@ import taichi as ti
 from taichi_nerf.field.radiance import RadianceField
 from taichi_nerf.rays.lens import unpack_camera
 from taichi_nerf.rays.space import Ray
+from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import Array, Vec2, Vec3, Vec3Array
 from taichi_nerf.sampling.occupancy import Occupancy
@@ -18,7 +19,12 @@ from taichi_nerf.volume.compositing import ends_ray, opacity
 from taichi_nerf.volume.tally import new_tally
 
 RAYS_PER_LAUNCH = 2**17  # keeps a launch far below a GPU driver's watchdog
+CUDA_RAYS_PER_LAUNCH = 2**20  # each launch ends with a quick card waiting for its longest ray
 COLOUR_WEIGHT = 0.05  # faint samples pool their weights up to this, and share one colour
+
+
+def rays_per_launch() -> int:
+    return CUDA_RAYS_PER_LAUNCH if backend.current().arch == "cuda" else RAYS_PER_LAUNCH
 
 
 @ti.kernel
@@ -38,7 +44,7 @@ class FusedTracer:
         self, storage: Storage, field: RadianceField, occupancy: Occupancy, stop: float
     ) -> None:
         self.field, self.occupancy, self.warp, self._stop = field, occupancy, occupancy.warp, stop
-        self._scouts = Scouts(storage, field, occupancy, RAYS_PER_LAUNCH)
+        self._scouts = Scouts(storage, field, occupancy, rays_per_launch())
 
     def trace(
         self, origins: Vec3Array, directions: Vec3Array, width: int, step: float, *rest: object
