@@ -37,8 +37,8 @@ from taichi_nerf.preparation.pipeline import prepare
 from taichi_nerf.preparation.report import Prepared
 from taichi_nerf.preparation.settings import PrepareSettings
 from taichi_nerf.training.budget import Budget
-from taichi_nerf.training.checkpoint import read_checkpoint, write_checkpoint
-from taichi_nerf.training.loop import Callback, run_training
+from taichi_nerf.training.checkpoint import read_checkpoint, snapshot, write_checkpoint
+from taichi_nerf.training.loop import Callback, run_training, taking_over
 from taichi_nerf.training.run_folder import RunFolder
 from taichi_nerf.training.trainer import Progress, Trainer
 from taichi_nerf.viewer.display import DEFAULT_SIZE, NO_DISPLAY, check_size, find_window
@@ -112,18 +112,12 @@ def train(
     if resume and out is None:
         raise NerfError("Resuming needs the run's folder as `out`.")
     run = None if out is None else RunFolder(out)
-    with ExitStack() as cleanup:
-        checkpoint = None
-        if run and cleanup.enter_context(run.claimed(resume, overwrite)):
-            checkpoint = read_checkpoint(run.checkpoint)
+    with taking_over(run, resume, overwrite) as checkpoint, ExitStack() as on_failure:
         use_device(arch)
-        trainer = Trainer(capture, settings, budget, seed, checkpoint, encoding)
-        cleanup.enter_context(trainer)
-        try:
+        with Trainer(capture, settings, budget, seed, checkpoint, encoding) as trainer:
+            on_failure.enter_context(trainer.model)
             run_training(trainer, run, callback)
-        except BaseException:
-            trainer.model.close()
-            raise
+        on_failure.pop_all()
     return trainer.model
 
 
@@ -131,8 +125,8 @@ def save_run(model: Model, folder: str | Path, overwrite: bool = False) -> None:
     """Save a model, without the optimiser's state, for `open_run` and the commands to read."""
     run = RunFolder(folder)
     with run.claimed(overwrite=overwrite):
-        write_checkpoint(run.checkpoint, model)
-        run.keep_only_checkpoint()
+        write_checkpoint(run.checkpoint, snapshot(model))
+        run.keep_only(run.checkpoint)
         write_crop(run.path, model.crop)
 
 

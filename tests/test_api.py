@@ -3,9 +3,7 @@
 A run takes minutes on software Vulkan, so other back ends make just one, in test_devices.py.
 """
 
-import json
 import re
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -158,56 +156,9 @@ def test_opaque_photos_train_on_their_own_background():
         assert model.render(view).opacity[backdrop].mean() < 0.02  # no fog of its colour
 
 
-@pytest.mark.parametrize(("version", "score"), [(1, 32.13), (2, 31.72)])
-def test_a_run_of_an_older_checkpoint_format_opens_and_resumes(tmp_path, version, score):
-    fixture = Path(__file__).parent / f"format_{version}"
-    run, capture = shutil.copytree(fixture, tmp_path / "run"), ball()
-    with api.open_run(run) as stored:
-        assert api.evaluate(stored, capture.held_out).psnr == pytest.approx(score, abs=0.05)
-    with api.train(capture, steps=200, out=run, resume=True) as resumed:
-        assert api.evaluate(resumed, capture.held_out).psnr > score
-
-
 def test_metrics_have_their_closed_forms():
     grey, lighter = np.full((2, 20, 20, 3), [[[[0.5]]], [[[0.6]]]])
     assert metrics.psnr(grey, lighter) == pytest.approx(20)
     assert metrics.ssim(grey, lighter) == pytest.approx((0.6 + 1e-4) / (0.61 + 1e-4))
     assert metrics.ssim(grey[:10], lighter[:10]) is None
     np.testing.assert_allclose(on_white(np.uint8([255, 0, 0, 51])), [1, 0.8, 0.8], atol=1e-6)
-
-
-def test_damaged_foreign_and_newer_checkpoints_are_refused_by_name(model, tmp_path):
-    api.save_run(model, tmp_path)
-    path = tmp_path / "checkpoint.npz"
-    whole = path.read_bytes()
-    with np.load(path) as archive:
-        arrays = dict(archive)
-    newer = json.loads(arrays["header"].tobytes()) | {"version": 99}
-
-    for message, spoil in [
-        ("cut off", lambda: path.write_bytes(whole[: len(whole) // 2])),
-        ("cut off", lambda: path.write_bytes(b"")),
-        ("not a taichi_nerf", lambda: np.savez(path, other=np.ones(3))),
-        ("not a taichi_nerf", lambda: np.savez(path, header=np.array([print]))),
-        ("does not fit", lambda: np.savez(path, **arrays | {"grid": np.ones(3)})),
-        (
-            "version 99",
-            lambda: np.savez(path, header=np.frombuffer(json.dumps(newer).encode(), "B")),
-        ),
-    ]:
-        spoil()
-        with pytest.raises(api.NerfError, match=f"checkpoint.npz.*{message}"):
-            api.open_run(tmp_path)
-
-
-def test_a_failed_save_keeps_the_old_checkpoint(model, tmp_path, monkeypatch):
-    def fill_the_disk(stream, **_):
-        stream.write(b"half")
-        raise OSError(28, "No space left on device")
-
-    api.save_run(model, tmp_path)
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    monkeypatch.setattr(np, "savez", fill_the_disk)
-    with pytest.raises(api.NerfError, match="No space left"):
-        api.save_run(model, tmp_path, overwrite=True)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

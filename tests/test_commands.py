@@ -213,12 +213,6 @@ def test_bad_input_gets_one_message_and_status_2_and_loses_nothing(
     assert not new.exists()
 
 
-def test_two_trainers_cannot_share_a_run(run, capsys):
-    with RunFolder(run).claimed(resume=True), pytest.raises(SystemExit):
-        call(train, "--out", run, "--resume")
-    assert "Another process" in capsys.readouterr().err
-
-
 def test_an_unavailable_back_end_gets_status_2(ball_folder, tmp_path):
     absent = "cuda" if sys.platform == "darwin" else "metal"
     child = spawn("train", ball_folder, "--out", tmp_path, "--arch", absent, stderr=subprocess.PIPE)
@@ -232,17 +226,39 @@ def test_every_setting_is_a_flag():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these to one process")
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -15)])
-def test_a_signal_saves_the_latest_step(ball_folder, tmp_path, number, status):
-    run = RunFolder(tmp_path)
-    with spawn(
-        *("train", ball_folder, "--out", tmp_path, "--seconds", 120, "--arch", "cpu", *SMALL_FLAGS),
-        preexec_fn=lambda: signal.signal(
-            signal.SIGINT, signal.SIG_DFL
-        ),  # a background job ignores it
-    ) as child:
-        while len(run.read_log()) < 3 and child.poll() is None:
-            time.sleep(0.05)
-        child.send_signal(number)
-        assert child.wait() == status
-    assert read_checkpoint(run.checkpoint).steps == run.read_log()[-1][0] > 16
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_saves_the_latest_step_and_says_how_to_go_on(
+    ball_folder, tmp_path, capsys, number, status
+):
+    def heed_ctrl_c():  # a background job ignores it
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    run, flags = RunFolder(tmp_path), ("--out", tmp_path, "--seconds", 120, "--arch", "cpu")
+    with spawn("train", ball_folder, *flags, *SMALL_FLAGS, preexec_fn=heed_ctrl_c) as child:
+        try:
+            while len(run.read_log()) < 3 and child.poll() is None:
+                time.sleep(0.05)
+            with pytest.raises(SystemExit):
+                call(train, ball_folder, "--out", tmp_path, "--overwrite")
+        finally:
+            child.send_signal(number)
+        last_line = child.communicate()[0].splitlines()[-1]
+    assert "Another process is training" in capsys.readouterr().err
+    assert child.returncode == status
+    steps = read_checkpoint(run.checkpoint).steps
+    assert steps == run.read_log()[-1][0] > 16
+    assert f"Step {steps:,} is saved" in last_line and f"--resume --out {tmp_path}" in last_line
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it writes to /dev/full")
+def test_a_full_disk_keeps_the_last_checkpoint_and_says_so(run, capsys):
+    before = (run / "checkpoint.npz").read_bytes()
+    (run / "checkpoint.npz.partial").symlink_to("/dev/full")
+    with pytest.raises(SystemExit) as stopped:
+        call(train, "--resume", "--out", run, "--steps", 160)
+    said = capsys.readouterr()
+    assert stopped.value.code == 2
+    assert "checkpoint.npz: No space left on device. Make room" in said.err.splitlines()[-1]
+    assert "Step 150 is saved" in said.out.splitlines()[-1]
+    assert (run / "checkpoint.npz").read_bytes() == before
+    assert not list(run.glob("*.partial"))

@@ -3,10 +3,8 @@ the format. Nothing is pickled, so opening one executes nothing.
 """
 
 import json
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -19,11 +17,14 @@ from taichi_nerf.field.encoding import Encoding
 from taichi_nerf.files import replacing
 from taichi_nerf.methods.model import Model, Origin
 from taichi_nerf.methods.recipes import recipe
-from taichi_nerf.methods.settings import Settings
+from taichi_nerf.methods.settings import Settings, check_number
+from taichi_nerf.training.archive import Archive, Shape, open_archive
 from taichi_nerf.training.budget import Budget
 
 FORMAT = "taichi_nerf checkpoint"
 VERSION = 3
+MAX_HEADER_BYTES = 2**26  # a photo takes about 500
+LARGEST_WEIGHT = 1e4
 
 
 @dataclass(frozen=True)
@@ -40,15 +41,14 @@ class Checkpoint:
     seed: int
     budget: Budget | None  # None if the model was saved without its trainer
 
-    def arrays(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
-        with _archive(self.path) as archive:
-            arrays = {name: archive[name] for name in shapes}
-            for name, array in arrays.items():
-                if self.version < 3 and name.startswith("moments_") and shapes[name][1] == 1:
-                    array = arrays[name] = _lean_moments(array)
-                if array.shape != shapes[name] or not np.isfinite(array).all():
-                    raise ValueError(f"'{name}' does not fit the settings")
-        return arrays
+    def arrays(self, shapes: Mapping[str, Shape]) -> dict[str, np.ndarray]:
+        with open_archive(self.path) as archive:
+            return {name: self._read(archive, name, shape) for name, shape in shapes.items()}
+
+    def _read(self, archive: Archive, name: str, shape: Shape) -> np.ndarray:
+        if self.version < 3 and name.startswith("moments_") and shape[1] == 1:
+            return _lean_moments(archive, name, entries=shape[0])
+        return archive.read(name, shape)
 
     def load_model(self, encoding: type[Encoding] | None = None) -> Model:
         try:
@@ -69,18 +69,16 @@ class Checkpoint:
         return model
 
 
-def write_checkpoint(
-    path: Path,
+def snapshot(
     model: Model,
     seed: int = 0,
     budget: Budget | None = None,
     trainer_state: Mapping[str, np.ndarray] | None = None,
-) -> None:
-    arrays: dict[str, Any] = model.scene.state()
-    moments: dict[str, Any] = dict(trainer_state or {})
-    if not all(map(is_sane, arrays.values())) or not all(
-        np.isfinite(m).all() for m in moments.values()
-    ):
+) -> dict[str, np.ndarray]:
+    """A checkpoint's arrays. A model that has diverged gets none."""
+    learned, state = model.scene.state(), dict(trainer_state or {})
+    finite = all(np.isfinite(array).all() for array in state.values())
+    if not (finite and all(map(is_sane, learned.values()))):
         raise diverged(model)
     header = {
         "format": FORMAT,
@@ -96,38 +94,42 @@ def write_checkpoint(
         "budget": budget and asdict(budget),
     }
     text = json.dumps(header, default=lambda x: str(x) if isinstance(x, Path) else x.tolist())
+    return {"header": np.frombuffer(text.encode(), np.uint8)} | learned | state
+
+
+def write_checkpoint(path: Path, arrays: Mapping[str, Any]) -> None:
     with replacing(path) as stream:
-        np.savez(stream, header=np.frombuffer(text.encode(), np.uint8), **arrays, **moments)
+        np.savez(stream, **arrays)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
     if not path.is_file():
         raise NerfError(f"{path} does not exist. Give the folder of a run, such as runs/lego.")
-    with _archive(path) as archive:
-        header = json.loads(archive["header"].tobytes())
+    with open_archive(path) as archive:
+        header = json.loads(archive.read_up_to("header", MAX_HEADER_BYTES).tobytes())
         if header["format"] != FORMAT:
             raise ValueError("it is of another format")
-        if header["version"] > VERSION:
-            raise NerfError(
-                f"{path} has format version {header['version']}, and this release reads up to "
-                f"{VERSION}. Upgrade taichi_nerf to open it."
+        if header["version"] <= VERSION:
+            return Checkpoint(
+                path,
+                header["version"],
+                _settings(header),
+                _origin(header["origin"]),
+                check_number("steps", header["steps"], 0, 2**31 - 1, 1),
+                check_number("seconds", header["train_seconds"], 0, math.inf),
+                check_number("seconds", header["wall_seconds"], 0, math.inf),
+                check_number("seed", header["seed"], 0, 2**63, 1),
+                Budget(**header["budget"]) if header["budget"] else None,
             )
-        return Checkpoint(
-            path,
-            header["version"],
-            _settings(header),
-            _origin(header["origin"]),
-            int(header["steps"]),
-            float(header["train_seconds"]),
-            float(header["wall_seconds"]),
-            int(header["seed"]),
-            header["budget"] and Budget(**header["budget"]),
-        )
+    raise NerfError(
+        f"{path} has format version {header['version']}, and this release reads up to "
+        f"{VERSION}. Upgrade taichi_nerf to open it."
+    )
 
 
 def is_sane(parameters: np.ndarray) -> bool:
     """False for NaN, and for weights so large that the next step would give it."""
-    return bool(np.abs(parameters).max() < 1e4)
+    return bool(-LARGEST_WEIGHT < parameters.min() <= parameters.max() < LARGEST_WEIGHT)
 
 
 def diverged(model: Model) -> NerfError:
@@ -138,49 +140,38 @@ def diverged(model: Model) -> NerfError:
     )
 
 
-def _lean_moments(moments: np.ndarray) -> np.ndarray:
+def _lean_moments(archive: Archive, name: str, entries: int) -> np.ndarray:
     """Before format 3, an encoding's entries had a mean and a mean square for each number."""
-    return np.hsplit(moments, 2)[1].mean(axis=1, keepdims=True)
+    columns = archive.read_up_to(name, entries * 2 * 16).shape[1]  # an entry has up to 16 bytes
+    return np.hsplit(archive.read(name, (entries, columns)), 2)[1].mean(axis=1, keepdims=True)
 
 
 def _settings(header: dict[str, Any]) -> Settings:
     implied: dict[str, Any] = {}
     if header["version"] < 2:
-        implied |= {"kind": "object", "distortion": 0}
+        implied |= {"kind": "object", "distortion": 0, "fog": 10}
     if header["version"] < 3:
         implied |= {"refine_poses": "off", "fit_exposure": "off"}
-    return recipe(header["method"], header.get("preset"))(**header["settings"] | implied)
+    settings = recipe(header["method"], header.get("preset"))(**header["settings"] | implied)
+    if None in vars(settings).values():
+        raise ValueError("a setting is missing")
+    return settings
 
 
 def _origin(stored: dict[str, Any]) -> Origin:
+    if not stored["cameras"]:
+        raise ValueError("it has no cameras")
+    red, green, blue = map(float, stored["background"])
+    width, height = map(int, stored["full_size"])
+    frustum = stored.get("frustum")
     return Origin(
         cameras=tuple(Camera(**camera) for camera in stored["cameras"]),
-        background=tuple(stored["background"]),
+        background=(red, green, blue),
         folder=Path(stored["folder"]) if stored["folder"] else None,
-        downscale=stored["downscale"],
-        full_size=tuple(stored["full_size"]),
-        frustum=np.reshape(stored["frustum"], (4, 4)) if stored.get("frustum") else None,
+        downscale=float(stored["downscale"]),
+        full_size=(width, height),
+        frustum=np.array(frustum, float).reshape(4, 4) if frustum else None,
         masks=stored.get("masks", "auto"),
         axes=stored.get("axes", "opengl"),
         names=tuple(stored.get("names", ())),
     )
-
-
-@contextmanager
-def _archive(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
-    try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
-            yield archive
-    except (
-        OSError,
-        EOFError,
-        LookupError,
-        TypeError,
-        ValueError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        raise NerfError(
-            f"{path} is cut off, damaged or not a taichi_nerf checkpoint ({error}). "
-            "Restore it from a copy, or train again."
-        ) from None

@@ -1,14 +1,13 @@
 """The loop that trains to the end of the budget, and keeps the run folder up to date."""
 
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 
-from taichi_nerf.files import write_json
+from taichi_nerf.training.checkpoint import Checkpoint, read_checkpoint
 from taichi_nerf.training.run_folder import LOG_COLUMNS, RunFolder
+from taichi_nerf.training.signals import deferred_signals
 from taichi_nerf.training.trainer import Progress, Trainer
 
 SAVE_EVERY_SECONDS = 25
@@ -16,29 +15,32 @@ SAVE_EVERY_SECONDS = 25
 Callback = Callable[[Progress], bool | None]
 
 
+@contextmanager
+def taking_over(
+    run: RunFolder | None, resume: bool, overwrite: bool
+) -> Iterator[Checkpoint | None]:
+    """Keep other trainers out of the run, if there is one. Yields the checkpoint to resume."""
+    if run is None:
+        yield None
+        return
+    with run.claimed(resume, overwrite) as resuming:
+        yield read_checkpoint(run.checkpoint) if resuming else None
+
+
 def run_training(trainer: Trainer, run: RunFolder | None, callback: Callback | None) -> None:
     """Train until the budget ends or `callback` returns True. Ctrl-C and SIGTERM save first."""
     if trainer.done:
         return
-    fresh = trainer.model.steps == 0
+    recorder = run and _Recorder(trainer, run)
     progress = trainer.advance()  # compiles; there is nothing to save yet, so signals act at once
-    with _deferred_signals() as signals:
-        if run:
-            if fresh:
-                trainer.save(run.checkpoint)
-                run.crop.unlink(missing_ok=True)  # it was that of the run which this replaces
-            _start_records(trainer, run)
-        saved_at = time.monotonic()
+    with deferred_signals() as signals:
         while True:
             stop = True  # stays so if the callback raises, which should not cost any training
             try:
                 stop = bool(callback and callback(progress)) or trainer.done or bool(signals)
             finally:
-                if run:
-                    run.append_log([[getattr(progress, column) for column in LOG_COLUMNS]])
-                    if stop or time.monotonic() > saved_at + SAVE_EVERY_SECONDS:
-                        saved_at = time.monotonic()
-                        trainer.save(run.checkpoint)
+                if recorder:
+                    recorder.record(progress, last=stop)
             if stop:
                 break
             progress = _next_report(trainer, progress, signals)
@@ -51,27 +53,29 @@ def _next_report(trainer: Trainer, latest: Progress, signals: list[int]) -> Prog
     return progress
 
 
-def _start_records(trainer: Trainer, run: RunFolder) -> None:
-    """Only once the checkpoint is this run's, so that a failed start leaves an old run whole."""
-    model = trainer.model
-    run.restart_records(model.steps)
-    options = model.origin.options() | {"seed": trainer.seed} | asdict(trainer.budget)
-    write_json(run.settings, options | model.settings.as_json())
+class _Recorder:
+    def __init__(self, trainer: Trainer, run: RunFolder) -> None:
+        self._trainer, self._run = trainer, run
+        self._resumed_from, self._has_begun = trainer.model.steps, False
+        self._saved_at = time.monotonic()
 
+    def record(self, progress: Progress, last: bool) -> None:
+        if not self._has_begun:
+            self._begin()
+        self._run.append_log([getattr(progress, column) for column in LOG_COLUMNS])
+        if last or time.monotonic() > self._saved_at + SAVE_EVERY_SECONDS:
+            self._save()
 
-@contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Collect requests to stop, and pass the first one on when the block ends."""
-    received: list[int] = []
-    if threading.current_thread() is not threading.main_thread():  # only it may handle signals
-        yield received
-        return
-    numbers = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
-    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-    if received:
-        signal.raise_signal(received[0])
+    def _begin(self) -> None:
+        """The checkpoint comes first, so that a failed start leaves an old run whole."""
+        trainer, model = self._trainer, self._trainer.model
+        if not self._resumed_from:
+            self._save()
+            self._run.crop.unlink(missing_ok=True)  # it was that of the run which this replaces
+        options = model.origin.options() | {"seed": trainer.seed} | asdict(trainer.budget)
+        self._run.restart_records(self._resumed_from, options | model.settings.as_json())
+        self._has_begun = True
+
+    def _save(self) -> None:
+        self._saved_at = time.monotonic()
+        self._trainer.save(self._run.checkpoint)

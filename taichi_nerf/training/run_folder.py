@@ -6,11 +6,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from taichi_nerf.errors import NerfError
-from taichi_nerf.files import read_json, writing
+from taichi_nerf.files import read_json, replacing, write_json, writing
 
 LOG_COLUMNS = ("steps", "seconds", "psnr", "rays", "samples")
 
@@ -75,12 +76,11 @@ class RunFolder:
                     Path(lock.lock_file).unlink(missing_ok=True)
                     self.path.rmdir()
 
-    def keep_only_checkpoint(self) -> None:
-        """The other files describe the model that it has replaced."""
+    def keep_only(self, *kept: Path) -> None:
+        """Remove the run's other files, which describe a model that has been replaced."""
         with writing(self.path):
-            for path in self._files():
-                if path != self.checkpoint:
-                    path.unlink()
+            for path in set(self._files()) - set(kept):
+                path.unlink()
 
     def read_log(self) -> list[list[float]]:
         rows = []
@@ -92,17 +92,21 @@ class RunFolder:
                             rows.append([float(value) for value in row])
         return rows
 
-    def restart_records(self, steps: int) -> None:
-        """Drop the scores, and the log's rows from `steps` on: that training was not saved."""
-        kept = [row for row in self.read_log() if row[0] < steps]
-        self.keep_only_checkpoint()
-        with writing(self.log):
-            self.log.write_text(",".join(LOG_COLUMNS) + "\n", encoding="utf-8")
-        self.append_log(kept)
+    def restart_records(self, steps: int, settings: dict[str, Any]) -> None:
+        """Drop the scores, and the log's rows after `steps`: that training was not saved.
 
-    def append_log(self, rows: list[list[float]]) -> None:
-        with writing(self.log), self.log.open("a", encoding="utf-8") as stream:
-            stream.writelines(",".join(f"{round(x, 3):.12g}" for x in row) + "\n" for row in rows)
+        Files are replaced whole, so that a kill or a full disk loses neither the log nor the
+        settings, by which `default` finds a run.
+        """
+        write_json(self.settings, settings)
+        rows = [_line(row) for row in self.read_log() if row[0] <= steps]
+        with replacing(self.log) as stream:
+            stream.write("".join([",".join(LOG_COLUMNS) + "\n", *rows]).encode())
+        self.keep_only(self.checkpoint, self.settings, self.log)
+
+    def append_log(self, row: list[float]) -> None:
+        with writing(self.log), self.log.open("ab") as stream:
+            stream.write(_line(row).encode())
 
     def _files(self) -> list[Path]:
         files = (self.checkpoint, self.settings, self.metrics, self.log, self.preview, self.curve)
@@ -112,3 +116,7 @@ class RunFolder:
         with suppress(NerfError):
             return read_json(self.settings).get("scene") == str(scene)
         return False
+
+
+def _line(row: list[float]) -> str:
+    return ",".join(f"{round(number, 3):.12g}" for number in row) + "\n"

@@ -8,28 +8,35 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import taichi as ti
 
-from taichi_nerf.capture.framing import frame, frustum
 from taichi_nerf.capture.record import Capture
 from taichi_nerf.errors import NerfError
 from taichi_nerf.field.encoding import Encoding
 from taichi_nerf.field.gradient_check import check_gradient
-from taichi_nerf.methods.defaults import default_seconds, resolve, seconds_for
 from taichi_nerf.methods.fast import FastSettings
-from taichi_nerf.methods.model import Model, Origin
+from taichi_nerf.methods.model import Model
 from taichi_nerf.methods.pipelines import REFRESH_EVERY, pipeline_for
-from taichi_nerf.methods.settings import FIXED, Settings, check_number, flag
+from taichi_nerf.methods.settings import Settings, check_number
 from taichi_nerf.rays.photos import Photos
 from taichi_nerf.runtime.random import step_keys
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.transfer import download, upload
 from taichi_nerf.training.adam import Adam, LeanAdam
 from taichi_nerf.training.budget import Budget, rate_factor
-from taichi_nerf.training.checkpoint import Checkpoint, diverged, is_sane, write_checkpoint
+from taichi_nerf.training.checkpoint import (
+    Checkpoint,
+    diverged,
+    is_sane,
+    snapshot,
+    write_checkpoint,
+)
 from taichi_nerf.training.corrector import Corrector
+from taichi_nerf.training.decibels import decibels
 from taichi_nerf.training.loss import PhotometricLoss
 from taichi_nerf.training.pixels import PixelPicker
+from taichi_nerf.training.starting import choose_budget, continued, new_model
 
 REWEIGH_EVERY = 32  # steps between updates of the pixels' chances
 REPORT_SECONDS = 2  # slow steps are reported sooner, so that Ctrl-C need not wait for many
@@ -44,16 +51,6 @@ class Progress:
     rays: int  # in the latest batch
     samples: int
     model: Model
-
-
-def choose_budget(
-    budget: Budget | None, capture: Capture, settings: Settings | None, resume: Checkpoint | None
-) -> Budget:
-    if chosen := budget or (resume.budget if resume else None):
-        return chosen
-    if settings and settings.decay_steps:  # a schedule of its own, such as the paper's
-        return Budget(steps=settings.decay_steps)
-    return Budget(default_seconds(capture))
 
 
 class Trainer:
@@ -71,6 +68,7 @@ class Trainer:
         self.budget = choose_budget(budget, capture, settings, resume)
         seed = seed if seed is not None else resume.seed if resume else 0
         self.seed = check_number("seed", seed, 0, 2**63, 1)
+        self.saved_steps = resume.steps if resume else 0  # those of its latest checkpoint
         self._storage = Storage()
         self._compiled = False
         self._began = time.monotonic() - (resume.wall_seconds if resume else 0)
@@ -81,9 +79,9 @@ class Trainer:
         photos = Photos(capture.train)
         with ExitStack() as on_failure:
             if resume:
-                model = _continued(resume, capture, settings).load_model(encoding)
+                model = continued(resume, capture, settings).load_model(encoding)
             else:
-                model = _new_model(
+                model = new_model(
                     capture, photos, settings or FastSettings(), encoding, self.seed, self.budget
                 )
             self.model = on_failure.enter_context(model)
@@ -173,16 +171,20 @@ class Trainer:
             steps=self.model.steps,
             seconds=self.model.train_seconds,
             share_used=self.share_used,
-            psnr=-10 * math.log10(max(error, 1e-10)),
+            psnr=decibels(error),
             rays=self.pipeline.rays.count[None] * self.pipeline.parts,
             samples=self.pipeline.samples.count[None] * self.pipeline.parts,
             model=self.model,
         )
 
     def save(self, path: Path) -> None:
+        write_checkpoint(path, self._snapshot())
+        self.saved_steps = self.model.steps
+
+    def _snapshot(self) -> dict[str, np.ndarray]:
         self._require_open()
         state = {name: download(field) for name, field in self._state.items()}
-        write_checkpoint(path, self.model, self.seed, self.budget, state)
+        return snapshot(self.model, self.seed, self.budget, state)
 
     def close(self) -> None:
         self._storage.close()
@@ -206,61 +208,3 @@ class Trainer:
         yield
         if self._compiled:  # the first step is nearly all compiling
             self.model.train_seconds += time.perf_counter() - started
-
-
-def _new_model(
-    capture: Capture,
-    photos: Photos,
-    settings: Settings,
-    encoding: type[Encoding] | None,
-    seed: int,
-    budget: Budget,
-) -> Model:
-    started = time.perf_counter()
-    framing, cameras = (
-        frame(capture, photos.backdrop, settings.kind),
-        [v.camera for v in capture.train],
-    )
-    origin = Origin(
-        cameras=tuple(cameras),
-        background=tuple(photos.backdrop.colour.tolist()),
-        folder=capture.folder,
-        downscale=capture.downscale,
-        full_size=capture.full_size or cameras[0].size,
-        frustum=frustum(cameras, framing.nearest) if framing.kind == "forward" else None,
-        masks=capture.masks,
-        axes=capture.axes,
-        names=tuple(view.name for view in capture.train),
-    )
-    length = budget.seconds or seconds_for(budget.steps or 0)
-    settings = resolve(settings, photos, framing, origin.frustum, length)
-    seconds = time.perf_counter() - started
-    model = Model(settings, origin, encoding)
-    started = time.perf_counter()
-    model.scene.start(photos, framing.clearance, seed)
-    model.train_seconds = seconds + time.perf_counter() - started
-    return model
-
-
-def _continued(checkpoint: Checkpoint, capture: Capture, wanted: Settings | None) -> Checkpoint:
-    """The checkpoint with the `wanted` settings, once it is clear that they can continue it."""
-    stored = checkpoint.settings
-    if wanted and type(wanted) is not type(stored):
-        raise NerfError(
-            f"{checkpoint.path} was trained by {stored}, and cannot go on by {wanted}. "
-            "Leave out --method and --preset, or train into another --out."
-        )
-    if not checkpoint.origin.is_of(capture):
-        raise NerfError(
-            f"{checkpoint.path} was trained on other cameras or another image size. "
-            "Resume it with the same scene and --downscale, or train into another --out."
-        )
-    given = {name: value for name, value in vars(wanted or stored).items() if value is not None}
-    for name in FIXED:
-        if name in given and given[name] != getattr(stored, name):
-            raise NerfError(
-                f"{checkpoint.path} has {flag(name)} {getattr(stored, name)}, which cannot change "
-                "when a run resumes. Leave it out, or train into another --out."
-            )
-    origin = replace(checkpoint.origin, folder=capture.folder)  # the scene may have moved
-    return replace(checkpoint, origin=origin, settings=replace(stored, **given))
