@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
+from taichi_nerf.capture.choices import KIND_NAMES
 from taichi_nerf.command import clean_exit, command_line, say
 from taichi_nerf.devices.choice import foresee, use_device
 from taichi_nerf.errors import NerfError
@@ -22,11 +23,6 @@ if TYPE_CHECKING:
     from taichi_nerf.training.checkpoint import Checkpoint
 
 SCORED_VIEWS = 25
-KINDS = {
-    "object": "an object on a plain backdrop",
-    "forward": "forward-facing",
-    "unbounded": "unbounded",
-}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -48,6 +44,7 @@ def train(options: Options) -> None:
     from taichi_nerf.capture.folder import load_capture
     from taichi_nerf.capture.record import check_readable, spread
     from taichi_nerf.methods.defaults import useful_pixels
+    from taichi_nerf.methods.memory import room_for_photos
     from taichi_nerf.outputs.progress import TrainingBar
     from taichi_nerf.training.loop import run_training, taking_over
     from taichi_nerf.training.starting import choose_budget
@@ -57,6 +54,7 @@ def train(options: Options) -> None:
     capture = load_capture(
         options.scene,
         options.downscale,
+        most_pixels=room_for_photos(),
         most_per_photo=useful_pixels(options.seconds),
         masks=options.masks,
         axes=options.axes,
@@ -105,7 +103,7 @@ def _say_how_it_starts(
 
 def _say_what_was_found(options: Options, trainer: "Trainer") -> None:
     settings = trainer.model.settings
-    say(f"The scene is {KINDS[str(settings.kind)]}.")
+    say(f"The scene is {KIND_NAMES[str(settings.kind)]}.")
     if settings.refine_poses == "on" and options.settings.refine_poses is None:
         say("Its silhouettes disagree with each other, so the poses will be refined.")
     if trainer.done:

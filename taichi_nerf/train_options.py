@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import tyro
 
+from taichi_nerf.capture.choices import Axes, MaskUse
 from taichi_nerf.command import parse
 from taichi_nerf.devices.choice import Arch, use_device
 from taichi_nerf.errors import NerfError
@@ -76,9 +77,9 @@ class Options:
     """The size of classic: by default small on a CPU, and the paper's on a GPU."""
     downscale: float | None = None
     """Divide the cameras' width and height by this. By default, to suit the device and budget."""
-    masks: Literal["auto", "ignore", "empty", "off"] = "auto"
+    masks: MaskUse = "auto"
     """What the scene's masks say of the pixels that they leave out."""
-    axes: Literal["opengl", "opencv"] = "opengl"
+    axes: Axes = "opengl"
     """Whether a JSON's cameras have x, y, z right, up, back, or right, down, forward."""
     seed: int = 0
     """Decides the first weights and every random draw."""
