@@ -109,18 +109,14 @@ def test_two_models_live_in_one_process_and_a_saved_one_renders_the_same(model, 
         other.render(camera)
 
 
-def test_a_run_repeats_exactly_and_an_interrupted_one_ends_as_well(model, capture, tmp_path):
-    with api.train(capture, SMALL, steps=200) as again:
-        for name, array in again.scene.state().items():
-            np.testing.assert_array_equal(array, model.scene.state()[name])
+def test_a_run_repeats_exactly_even_if_it_is_interrupted(model, capture, tmp_path):
     with api.train(
         capture, SMALL, steps=200, out=tmp_path, callback=lambda p: np.int32(p.steps) >= 96
     ) as half:
         assert half.steps == 96
     with api.train(capture, out=tmp_path, resume=True) as resumed:
         assert resumed.steps == 200
-        whole = api.evaluate(model, capture.held_out).psnr
-        assert api.evaluate(resumed, capture.held_out).psnr == pytest.approx(whole, abs=0.5)
+        np.testing.assert_equal(resumed.scene.state(), model.scene.state())
     steps = np.loadtxt(tmp_path / "log.csv", delimiter=",", skiprows=1)[:, 0]
     assert steps[0] == 1 and steps[-1] == 200 and (np.diff(steps) > 0).all()
 

@@ -39,6 +39,7 @@ class Occupancy:
             self._bits = tree.field(ti.u32, self.bricks, 2)
             self._clearance = tree.field(ti.i32, self.bricks)
             self._scratch = tree.field(ti.i32, self.bricks)
+        self.carried = {"live_bits": self._bits, "clearances": self._clearance}  # they lag `life`
 
     def start_from(self, possible: np.ndarray) -> None:
         """Bring to life the cells that are true in a cubic array, and carve the others."""

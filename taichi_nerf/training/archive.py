@@ -20,11 +20,23 @@ class Archive:
     def __init__(self, members: ZipFile) -> None:
         self._members = members
 
+    def __contains__(self, name: str) -> bool:
+        return f"{name}.npy" in self._members.namelist()
+
     def read(self, name: str, shape: Shape) -> np.ndarray:
         array = self.read_up_to(name, 8 * math.prod(shape))
         if array.shape != shape or not np.isfinite(array).all():
             raise ValueError(f"'{name}' does not fit the settings")
         return array
+
+    def read_sparse(self, name: str, shape: Shape) -> np.ndarray:
+        """Undo `as_sparse`."""
+        size = math.prod(shape)
+        mask = np.unpackbits(self.read(f"{name}_mask", (math.ceil(size / 8),)), count=size)
+        values = self.read(name, (int(np.count_nonzero(mask)),))
+        array = np.zeros(size, values.dtype)
+        array[mask.view(bool)] = values
+        return array.reshape(shape)
 
     def read_up_to(self, name: str, most_bytes: int) -> np.ndarray:
         member = self._members.getinfo(f"{name}.npy")
@@ -41,6 +53,13 @@ class Archive:
                 raise ValueError(f"'{name}' does not fit: it claims the shape {shape}")
             stream.seek(0)
             return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def as_sparse(name: str, array: np.ndarray) -> dict[str, np.ndarray]:
+    """The numbers that are not zero, and a bit for each place that says where they belong."""
+    numbers = array.ravel()
+    mask = numbers != 0
+    return {name: numbers[mask], f"{name}_mask": np.packbits(mask)}
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from taichi_nerf.training.archive import Archive, Shape, open_archive
 from taichi_nerf.training.budget import Budget
 
 FORMAT = "taichi_nerf checkpoint"
-VERSION = 3
+VERSION = 4
 MAX_HEADER_BYTES = 2**26  # a photo takes about 500
 LARGEST_WEIGHT = 1e4
 
@@ -44,6 +44,13 @@ class Checkpoint:
     def arrays(self, shapes: Mapping[str, Shape]) -> dict[str, np.ndarray]:
         with open_archive(self.path) as archive:
             return {name: self._read(archive, name, shape) for name, shape in shapes.items()}
+
+    def sparse_arrays(self, shapes: Mapping[str, Shape]) -> dict[str, np.ndarray]:
+        """Those that it has: before format 4, none."""
+        with open_archive(self.path) as archive:
+            return {
+                name: archive.read_sparse(name, shapes[name]) for name in shapes if name in archive
+            }
 
     def _read(self, archive: Archive, name: str, shape: Shape) -> np.ndarray:
         if self.version < 3 and name.startswith("moments_") and shape[1] == 1:

@@ -40,12 +40,17 @@ class Corrector:
         self._every = POSES_EVERY
         with storage.tree() as tree:
             self._stage = tree.field(ti.f32, 2)  # these two, so that a resumed run never goes back
+            self._verdict = tree.field(ti.i32)  # `_every` once the trial is over; until then 0
         self._opened, self._glossy = 0.0, False
         self.state = {"correction_stage": self._stage} if scene.corrections else {}
+        self.carried = self._poses.carried | {"pose_verdict": self._verdict} if self._poses else {}
+        self.carried |= self._exposures.carried if self._exposures else {}
 
     def recall(self) -> None:
-        """Call this after `state` has been restored."""
-        self._enter(self._stage[0], self._stage[1] > 0)
+        """Call this after `state` and `carried` have been restored."""
+        self._enter(min(self._stage[0], 1), self._stage[1] > 0)  # no level lies beyond the last
+        if verdict := self._verdict[None]:
+            self._on_trial, self._every = False, verdict
 
     def correct_batch(self, steps: int, share_used: float) -> None:
         """Call this once the pixels are drawn."""
@@ -69,7 +74,9 @@ class Corrector:
             if self._on_trial and self._poses.mean_rays_seen[None] > TRIAL_RAYS:
                 self._on_trial = False
                 if self._poses.miss[None] < GOOD_POSES:
-                    self._opened, self._every = 1, GOOD_POSES_EVERY
+                    self._every = GOOD_POSES_EVERY
+                    self._stage[0] = self._opened = 1
+                self._verdict[None] = self._every
 
     def _enter(self, opened: float, glossy: bool) -> None:
         self._stage[0], self._stage[1] = self._opened, self._glossy = opened, glossy

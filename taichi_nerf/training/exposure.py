@@ -32,6 +32,7 @@ class ExposureFitter:
         self.rays = picker.rays
         with storage.tree() as tree:
             self._pull = tree.field(ti.f32, 3)
+        self.carried = {"exposure_pull": self._pull}
 
     @ti.kernel
     def correct_pixels(self):

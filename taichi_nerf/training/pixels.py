@@ -46,6 +46,7 @@ class PixelPicker:
             self.rgba = tree.field(ti.f32, self.rays.capacity, vector=4)
             # A true colour may lie anywhere from `rgba` up to this.
             self.ceiling = tree.field(ti.f32, self.rays.capacity, vector=3)
+        self.carried = {"tile_reports": self._reports}
         self._start(photos.covered, FIRST_WEIGHTS if follow_error else (1, 1))
 
     def draw(self, key: int, batch: int) -> None:

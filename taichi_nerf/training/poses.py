@@ -55,6 +55,12 @@ class PoseRefiner:
             self._squared_miss = tree.field(ti.f32, corrections.capacity)
             self.mean_rays_seen = tree.field(ti.f32)
             self.miss = tree.field(ti.f32)  # how far the corrections move the pictures, in radians
+        self.carried = {
+            "pose_curvature": self.curvature,
+            "pose_rays_seen": self.rays_seen,
+            "pose_squared_misses": self._squared_miss,
+            "pose_miss": self.miss,
+        }
 
     @ti.kernel
     def correct_rays(self):

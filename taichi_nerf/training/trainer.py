@@ -22,7 +22,7 @@ from taichi_nerf.methods.settings import Settings, check_number
 from taichi_nerf.rays.photos import Photos
 from taichi_nerf.runtime.random import step_keys
 from taichi_nerf.runtime.storage import Storage
-from taichi_nerf.runtime.transfer import download, upload
+from taichi_nerf.runtime.transfer import download
 from taichi_nerf.training.adam import Adam, LeanAdam
 from taichi_nerf.training.budget import Budget, rate_factor
 from taichi_nerf.training.checkpoint import (
@@ -37,6 +37,7 @@ from taichi_nerf.training.decibels import decibels
 from taichi_nerf.training.loss import PhotometricLoss
 from taichi_nerf.training.pixels import PixelPicker
 from taichi_nerf.training.starting import choose_budget, continued, new_model
+from taichi_nerf.training.trainer_state import TrainerState
 
 REWEIGH_EVERY = 32  # steps between updates of the pixels' chances
 REPORT_SECONDS = 2  # slow steps are reported sooner, so that Ctrl-C need not wait for many
@@ -89,6 +90,8 @@ class Trainer:
             self._build(photos)
             if resume and resume.budget:
                 self._restore(resume)
+            else:
+                self._picker.reweigh()
             on_failure.pop_all()
 
     def _build(self, photos: Photos) -> None:
@@ -109,16 +112,24 @@ class Trainer:
         ]
         networks = Adam(storage, scene.network_weights(), (settings.beta_1, settings.beta_2))
         self._optimisers.append((networks, settings.network_rate))
-        self._state = {"tile_weights": self._picker.weight} | self._corrector.state
+        self._state: TrainerState | None = self._find_state()
+
+    def _find_state(self) -> TrainerState:
+        scene, pipeline = self.model.scene, self.pipeline
+        gathered = {"tile_weights": self._picker.weight} | self._corrector.state
         for adam, _ in self._optimisers:
-            self._state |= {f"moments_{name}": field for name, field in adam.moments.items()}
+            gathered |= {f"moments_{name}": field for name, field in adam.moments.items()}
+        carried = {"ray_count": pipeline.rays.count, "sample_count": pipeline.samples.count}
+        carried |= self._picker.carried | self._corrector.carried | scene.occupancy.carried
+        waiting = {f"gradient_{name}": p.grad for name, p in scene.encoding_parameters().items()}
+        return TrainerState(gathered, carried, waiting)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
-        arrays = checkpoint.arrays({name: field.shape for name, field in self._state.items()})
-        if not self.model.settings.follow_error:
-            del arrays["tile_weights"]
-        for name, array in arrays.items():
-            upload(self._state[name], array)
+        state = self._open_state()
+        even_weights = () if self.model.settings.follow_error else ("tile_weights",)
+        state.restore_gathered(checkpoint, but=even_weights)
+        self._picker.reweigh()  # now, or it would take in the stored reports before their time
+        state.restore_the_rest(checkpoint)
         if self._corrector.state:
             self._corrector.recall()
 
@@ -132,23 +143,26 @@ class Trainer:
 
     def step(self) -> None:
         """One update of the model. It does not wait for the device."""
-        self._require_open()
+        self._open_state()
         model, pipeline = self.model, self.pipeline
         probe_key, *keys = step_keys(self.seed, model.steps, 1 + 3 * pipeline.parts)
         factor = rate_factor(model.steps + 1, self.share_used, model.settings)
         judge = partial(self._loss.differentiate, model.settings.huber)
+        # A first step also runs the kernels that are not due, to compile them off the clock. That
+        # changes the result a little, so it is left out where a resumed run must repeat exactly.
+        rehearsing = not self._compiled and not (self.budget.steps and model.steps)
         with self._on_the_clock():
-            if model.steps % REWEIGH_EVERY == 0 or not self._compiled:
+            if model.steps % REWEIGH_EVERY == 0:
                 self._picker.reweigh()
             for _ in range(pipeline.parts):
                 self._picker.draw(keys.pop(), pipeline.batch)
                 self._corrector.correct_batch(model.steps, self.share_used)
                 self._loss.choose_backgrounds(keys.pop(), model.origin.background, self._randomness)
                 pipeline.learn(keys.pop(), model.steps, judge)
-                self._corrector.learn(model.steps, factor, force=not self._compiled)
+                self._corrector.learn(model.steps, factor, rehearsing)
             for adam, rate in self._optimisers:
                 adam.step(rate * factor, model.steps + 1)
-            pipeline.refresh_occupancy(probe_key, model.steps, force=not self._compiled)
+            pipeline.refresh_occupancy(probe_key, model.steps, rehearsing)
         model.steps += 1
         self._compiled = True
 
@@ -182,15 +196,14 @@ class Trainer:
         self.saved_steps = self.model.steps
 
     def _snapshot(self) -> dict[str, np.ndarray]:
-        self._require_open()
-        state = {name: download(field) for name, field in self._state.items()}
+        state = self._open_state().arrays(self.done)
         return snapshot(self.model, self.seed, self.budget, state)
 
     def close(self) -> None:
         self._storage.close()
         if self._state:
             self._picker.release_photos()
-            self._state = {}
+            self._state = None
 
     def __enter__(self) -> "Trainer":
         return self
@@ -198,9 +211,10 @@ class Trainer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _require_open(self) -> None:
+    def _open_state(self) -> TrainerState:
         if not self._state or not self.model.scene:
             raise NerfError("This trainer is closed. Make a new one to go on training.")
+        return self._state
 
     @contextmanager
     def _on_the_clock(self) -> Iterator[None]:
