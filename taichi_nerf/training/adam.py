@@ -21,6 +21,8 @@ MAX_GPU_THREADS = 2**22  # well within Vulkan's 65,535 blocks
 
 @ti.data_oriented
 class Adam:
+    sparse = False  # whether a step leaves many entries untouched
+
     def __init__(
         self,
         storage: Storage,
@@ -69,7 +71,7 @@ class Adam:
             for run in range((entries + length - 1) // length):
                 first, due = run * length, self._is_due(run * length, entries, number)
                 end = ti.select(due, ti.min(first + length, entries), first)
-                if ti.static(self._on_gpu):
+                if ti.static(self._on_gpu or not self.sparse):
                     for entry in range(first, end):
                         if _is_nonzero(_load_entry(parameter.grad, entry)):
                             self._update_entry(parameter, moments, entry, rate, betas)
@@ -97,6 +99,8 @@ class LeanAdam(Adam):
 
     That is an eighth of the memory to go through, and a hash grid learns just as well.
     """
+
+    sparse = True
 
     def __init__(self, storage: Storage, parameters: dict[str, ti.Field], beta: float) -> None:
         super().__init__(storage, parameters, (0, beta))
