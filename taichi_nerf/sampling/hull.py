@@ -15,6 +15,7 @@ from taichi_nerf.rays.lens import Lens, unpack_camera
 from taichi_nerf.rays.photos import Photos, tile_number, tile_ray
 from taichi_nerf.rays.space import SceneSpace
 from taichi_nerf.runtime.types import Array, IVec2, Vec2, Vec3
+from taichi_nerf.sampling.occupancy import doubled
 
 VIEWS_PER_LAUNCH = 32  # keeps a launch far below a GPU driver's watchdog
 SILHOUETTE_RAYS = 2**17
@@ -31,8 +32,7 @@ class Hull(NamedTuple):
 def carve(photos: Photos, space: SceneSpace, resolution: int) -> np.ndarray:
     """True in the cells of the cube that may hold something."""
     # At half the resolution, for an eighth of the time: training soon trims the rest.
-    spared = find_hull(photos, space, resolution // 2).seen > 0
-    return spared.repeat(2, axis=0).repeat(2, axis=1).repeat(2, axis=2)
+    return doubled(find_hull(photos, space, resolution // 2).seen > 0)
 
 
 def find_hull(photos: Photos, space: SceneSpace, resolution: int) -> Hull:

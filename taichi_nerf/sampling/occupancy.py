@@ -22,6 +22,11 @@ FULL_LIFE = 3
 MAX_CLEARANCE = 12
 
 
+def doubled(cells: np.ndarray) -> np.ndarray:
+    """The same cube, with each cell cut into eight."""
+    return cells.repeat(2, axis=0).repeat(2, axis=1).repeat(2, axis=2)
+
+
 @ti.func
 def _least(a: ti.f32, b: ti.f32) -> ti.f32:
     """`ti.min` also looks for NaN, which takes three times as long."""

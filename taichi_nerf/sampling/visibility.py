@@ -13,6 +13,7 @@ from taichi_nerf.rays.space import Ray, SceneSpace
 from taichi_nerf.rays.warp import Warp
 from taichi_nerf.runtime.random import uniform
 from taichi_nerf.runtime.types import Array, Static, Vec3
+from taichi_nerf.sampling.occupancy import doubled
 
 RAYS = 2**18
 
@@ -25,8 +26,7 @@ def visible_cells(
     radii = (clearance / space.side).astype(np.float32)
     _survey(photos.cameras_in(space), photos.grid, photos.stride(RAYS), warp, radii, seen, too_near)
     # Rays pass between some cells, and a new view looks a little past the edges of the photos.
-    visible = ndimage.maximum_filter(seen.to_numpy(), 5) > too_near.to_numpy()
-    return visible.repeat(2, axis=0).repeat(2, axis=1).repeat(2, axis=2)
+    return doubled(ndimage.maximum_filter(seen.to_numpy(), 5) > too_near.to_numpy())
 
 
 @ti.kernel
