@@ -20,8 +20,11 @@ FIRST_DAMPING, LAST_DAMPING = 0.1, 3e-4  # parallax misleads until the scene has
 
 # Photos that are many pixels out would each paint their own copy of a fine detail. So the grid's
 # levels open in turn, over this many steps or this share of the budget, whichever comes first.
-FIRST_LEVELS = 0.2  # of them
 OPENING_STEPS, OPENING_SHARE = 2000, 0.6
+# The step at which poses start to move, and the share of the levels that are open from the start.
+# Silhouettes give an object its shape at once. Other scenes have to find their depth first, or the
+# cameras would move until a flat one fitted.
+OBJECT_START, SCENE_START = (FIRST_STEP, 0.2), (300, 0.5)
 # At first the poses move freely. If the pictures have moved by less than this angle after so many
 # rays each, the poses were good, and all levels open at once.
 GOOD_POSES, TRIAL_RAYS = 4e-3, 4000
@@ -38,6 +41,8 @@ class Corrector:
             self._exposures = ExposureFitter(storage, scene.corrections, picker, compositor)
         self._pipeline, self._on_trial = pipeline, True
         self._every = POSES_EVERY
+        start = OBJECT_START if scene.settings.kind == "object" else SCENE_START
+        self._poses_from, self._first_levels = start
         with storage.tree() as tree:
             self._stage = tree.field(ti.f32, 2)  # these two, so that a resumed run never goes back
             self._verdict = tree.field(ti.i32)  # `_every` once the trial is over; until then 0
@@ -67,7 +72,7 @@ class Corrector:
         """Call this after the backward pass. `force` runs every kernel, so that it is compiled."""
         if self._exposures:
             self._exposures.learn(rate * (steps >= FIRST_STEP), self._pipeline.matte)
-        due = steps >= FIRST_STEP and steps % self._every == 0
+        due = steps >= self._poses_from and steps % self._every == 0
         if self._poses and (due or force):
             damping = FIRST_DAMPING * (LAST_DAMPING / FIRST_DAMPING) ** self._opened
             self._poses.learn(POSE_RATE * rate * due, damping, free=self._on_trial)
@@ -82,5 +87,5 @@ class Corrector:
         self._stage[0], self._stage[1] = self._opened, self._glossy = opened, glossy
         self._pipeline.matte = bool(self._exposures) and not glossy
         if isinstance(grid := self._encoding, HashGrid):
-            share = 1 - (1 - FIRST_LEVELS) * (1 - opened)
+            share = 1 - (1 - self._first_levels) * (1 - opened)
             grid.open_levels[None] = max(1, int(share * grid.levels))
