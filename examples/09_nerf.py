@@ -57,7 +57,7 @@ def lesson() -> Figure:
     # The stages. Each reads and writes the fields of `rays` and `samples`, on the device.
     rays = Rays(storage, BATCH)
     samples = Samples(storage, rays, SIZE * 128)  # a ray keeps at most 128
-    picker = PixelPicker(storage, photos, space, samples, follow_error=False)
+    picker = PixelPicker(storage, photos, space, samples, error_power=0)
     picker.reweigh()  # totals the pixels' chances, which stay equal here
     networks = FieldPasses(storage, field, samples)
     marcher = Marcher(storage, networks, occupancy)

@@ -52,7 +52,7 @@ def stages():
     scene = Scene(storage, SETTINGS, photos=PHOTOS)
     pipeline = OccupancyPipeline(storage, scene)
     photos = Photos(api.capture_from_arrays(images, CAMERAS, hold_out_every=0).train)
-    picker = PixelPicker(storage, photos, scene.space, pipeline.samples, follow_error=False)
+    picker = PixelPicker(storage, photos, scene.space, pipeline.samples, error_power=0)
     picker.reweigh()
     shared = scene.corrections, picker, pipeline.compositor
     yield SimpleNamespace(

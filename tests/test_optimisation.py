@@ -33,7 +33,7 @@ def picker(storage, monkeypatch):
     photos = Photos(api.capture_from_arrays(images, CAMERAS, hold_out_every=0).train)
     samples = Samples(storage, Rays(storage, RAYS), 8)
     samples.rays.count[None] = RAYS
-    picker = pixels.PixelPicker(storage, photos, SPACE, samples, follow_error=True)
+    picker = pixels.PixelPicker(storage, photos, SPACE, samples, error_power=0.5)
     picker.reweigh()
     picker.draw(1, 10**6)
     return picker
@@ -92,8 +92,11 @@ def test_the_loss_has_hubers_gradient_and_feeds_errors_back(storage, picker):
     assert loss.read_mean_squared_error() == pytest.approx(squared.mean(), rel=1e-3)
 
     picker.reweigh()
-    tile = picker._tile.to_numpy()
-    reported = np.bincount(tile, squared) / np.bincount(tile) * pixels.WEIGHT_PER_ERROR
+    tile, asked = (
+        picker._tile.to_numpy(),
+        pixels.USUAL_WEIGHT * (squared / pixels.USUAL_ERROR) ** 0.5,
+    )
+    reported = np.bincount(tile, asked) / np.bincount(tile)
     expected = (pixels.FIRST_WEIGHTS[1] + reported + pixels.MIN_WEIGHT) / 2
     np.testing.assert_allclose(picker.weight.to_numpy()[:12], expected, atol=1.5)
 
@@ -104,7 +107,7 @@ def test_ignored_pixels_get_no_gradient_and_are_not_empty(storage, monkeypatch):
     views = api.capture_from_arrays(images, orbit(3, 16), hold_out_every=0).train
     monkeypatch.setattr(api.View, "ignored", lambda view: view.read()[..., 1] == 255)
     samples = Samples(storage, Rays(storage, 500), 8)
-    picker = pixels.PixelPicker(storage, Photos(views), SPACE, samples, follow_error=True)
+    picker = pixels.PixelPicker(storage, Photos(views), SPACE, samples, error_power=1)
     compositor = Compositor(storage, samples)
     loss = PhotometricLoss(storage, picker, compositor)
     picker.reweigh()

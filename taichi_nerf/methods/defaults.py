@@ -17,11 +17,12 @@ from taichi_nerf.sampling.bounds import find_bounds
 
 CPU_BATCH = 2**14  # to each pair of cores
 GPU_BATCH = 2**17
+STEPS_PER_SECOND = 50  # roughly, on two cores
 
 # Where alpha tells what is empty, a thick fog ends the first rays early. Without it, a thick fog
 # would let each photo paint itself onto whatever is just in front of its camera.
 FOG_WITH_ALPHA, FOG_WITHOUT_ALPHA = 10.0, 0.3
-DISTORTION = {"object": 0.04, "forward": 0.01, "unbounded": 0.005}
+DISTORTION = {"object": 0.04, "forward": 0.02, "unbounded": 0.005}
 # An object may be a wisp of smoke. In a room, whatever is that thin is a haze that costs time.
 EMPTY_DENSITY = {"object": 0.05, "forward": 5.0, "unbounded": 5.0}
 STRATA_PER_PIXEL = {"object": 0.55, "forward": 0.55, "unbounded": 0.4}
@@ -38,9 +39,9 @@ def resolve(
     if not np.allclose(bounds, framing.box.flat, atol=1e-3 * framing.radius, rtol=0):
         settings = replace(settings, reach=0)  # it is a share of the cameras' own box
     detail = _pixels_across(photos, framing, SceneSpace.around(bounds), frustum)
+    finest = settings.finest or int(np.clip(_cells_per_pixel(photos, seconds) * detail, 64, 4096))
     # Small photos leave time to place surfaces more finely than a pixel, which sharpens edges.
     detail = max(detail, min(1.8 * detail, 400))
-    finest = settings.finest or int(np.clip(0.9 * detail, 64, 4096))
     derived: dict[str, Any] = {
         "kind": framing.kind,
         "bounds": bounds,
@@ -67,7 +68,7 @@ def default_seconds(capture: Capture) -> int:
 
 def seconds_for(steps: int) -> float:
     """Roughly, for the fast method."""
-    return steps / 50 / _speed()
+    return steps / STEPS_PER_SECOND / _speed()
 
 
 def useful_pixels(seconds: float | None) -> float:
@@ -79,6 +80,13 @@ def _speed() -> float:
     """Roughly, as a multiple of two cores'."""
     device = backend.current()
     return 6 if device.is_gpu else math.sqrt(device.threads / 2)
+
+
+def _cells_per_pixel(photos: Photos, seconds: float) -> float:
+    """Cells smaller than a pixel are worth having once each pixel gets many samples."""
+    samples = seconds * _speed() * STEPS_PER_SECOND * CPU_BATCH
+    pixels = sum(math.prod(view.camera.size) for view in photos.views)
+    return float(np.clip(0.65 * (samples / pixels) ** 0.4, 0.9, 2.2))
 
 
 def _table_bits(finest: int, seconds: float) -> int:

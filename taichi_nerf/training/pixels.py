@@ -15,10 +15,12 @@ from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import Array, IVec2, Vec2
 from taichi_nerf.sampling.samples import Samples
 
-WEIGHT_PER_ERROR = 1e5  # so an error of 25 dB weighs about 300
+USUAL_ERROR, USUAL_WEIGHT = 2e-3, 200  # 27 dB
 MIN_WEIGHT = 4  # no tile is ever forgotten
 MAX_WEIGHT = 2000  # times MAX_TILES, it fits an i32
 FIRST_WEIGHTS = 30, 500  # of a transparent tile, and of any other
+# In a real scene, much of the largest error is glints, noise and movement, which cannot be learned.
+ERROR_POWERS = {"object": 1.0, "forward": 0.5, "unbounded": 0.5}
 MIN_RAYS = 16
 SIGNPOSTS = 2**15  # a search through all the tiles would miss the cache at most of its turns
 
@@ -31,11 +33,12 @@ class PixelPicker:
         photos: Photos,
         space: SceneSpace,
         samples: Samples,
-        follow_error: bool,
+        error_power: float,
     ) -> None:
+        """Weights go with the squared error to the `error_power`; with 0 they are all equal."""
         self.rays, self._samples = samples.rays, samples
         self._photos, self.cameras = photos, photos.cameras_in(space)
-        self._follow_error = follow_error
+        self._power = error_power
         self._totals = PrefixSum(storage, MAX_TILES)
         with storage.tree() as tree:
             self.weight = tree.field(ti.i32, MAX_TILES)
@@ -47,7 +50,7 @@ class PixelPicker:
             # A true colour may lie anywhere from `rgba` up to this.
             self.ceiling = tree.field(ti.f32, self.rays.capacity, vector=3)
         self.carried = {"tile_reports": self._reports}
-        self._start(photos.covered, FIRST_WEIGHTS if follow_error else (1, 1))
+        self._start(photos.covered, FIRST_WEIGHTS if error_power else (1, 1))
 
     def draw(self, key: int, batch: int) -> None:
         """Choose rays through pixel centres, and their `rgba`: enough for about `batch` samples,
@@ -60,14 +63,16 @@ class PixelPicker:
 
     def reweigh(self) -> None:
         """Take in the errors reported since the last call. Call it before the first draw."""
-        self._reweigh(self._photos.tiles, 0.5 if self._follow_error else 0)
+        self._reweigh(self._photos.tiles, 0.5 if self._power else 0)
 
     def release_photos(self) -> None:
         del self._photos, self.cameras
 
     @ti.func
     def report(self, ray: ti.i32, squared_error: ti.f32) -> None:
-        weight = ti.i32(squared_error * WEIGHT_PER_ERROR) + MIN_WEIGHT
+        weight = (
+            ti.i32(USUAL_WEIGHT * (squared_error / USUAL_ERROR + 1e-9) ** self._power) + MIN_WEIGHT
+        )
         self._reports[self._tile[ray]] += IVec2(ti.math.clamp(weight, MIN_WEIGHT, MAX_WEIGHT), 1)
 
     @ti.func

@@ -35,7 +35,7 @@ from taichi_nerf.training.checkpoint import (
 from taichi_nerf.training.corrector import Corrector
 from taichi_nerf.training.decibels import decibels
 from taichi_nerf.training.loss import PhotometricLoss
-from taichi_nerf.training.pixels import PixelPicker
+from taichi_nerf.training.pixels import ERROR_POWERS, PixelPicker
 from taichi_nerf.training.starting import choose_budget, continued, new_model
 from taichi_nerf.training.trainer_state import TrainerState
 
@@ -100,9 +100,8 @@ class Trainer:
         can_vary = photos.backdrop.transparent or settings.kind != "object"
         self._randomness = float(settings.random_background and can_vary)
         self.pipeline = pipeline_for(storage, scene)
-        self._picker = PixelPicker(
-            storage, photos, scene.space, self.pipeline.samples, settings.follow_error
-        )
+        power = ERROR_POWERS[str(settings.kind)] * settings.follow_error
+        self._picker = PixelPicker(storage, photos, scene.space, self.pipeline.samples, power)
         self._loss = PhotometricLoss(storage, self._picker, self.pipeline.compositor)
         self._corrector = Corrector(storage, self.pipeline, self._picker)
         # An encoding's fields are large, and Vulkan promises only 128 MiB to an optimiser's buffer.
