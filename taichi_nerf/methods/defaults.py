@@ -14,6 +14,7 @@ from taichi_nerf.rays.photos import Photos
 from taichi_nerf.rays.space import SceneSpace
 from taichi_nerf.runtime import backend
 from taichi_nerf.sampling.bounds import find_bounds
+from taichi_nerf.sampling.occupancy import SURELY_EMPTY
 
 CPU_BATCH = 2**14  # to each pair of cores
 GPU_BATCH = 2**17
@@ -24,7 +25,7 @@ STEPS_PER_SECOND = 50  # roughly, on two cores
 FOG_WITH_ALPHA, FOG_WITHOUT_ALPHA = 10.0, 0.3
 DISTORTION = {"object": 0.04, "forward": 0.02, "unbounded": 0.005}
 # An object may be a wisp of smoke. In a room, whatever is that thin is a haze that costs time.
-EMPTY_DENSITY = {"object": 0.05, "forward": 5.0, "unbounded": 5.0}
+EMPTY_DENSITY = {"object": SURELY_EMPTY, "forward": 5.0, "unbounded": 5.0}
 STRATA_PER_PIXEL = {"object": 0.55, "forward": 0.55, "unbounded": 0.4}
 
 

@@ -8,6 +8,7 @@ from taichi_nerf.methods.scene import Scene
 from taichi_nerf.rays.space import Rays
 from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.storage import Storage
+from taichi_nerf.sampling.occupancy import SURELY_EMPTY
 from taichi_nerf.sampling.samples import Samples
 from taichi_nerf.tracing.batched import BatchTracer
 from taichi_nerf.tracing.hierarchy import Hierarchy
@@ -21,7 +22,7 @@ REFRESH_EVERY = 16  # steps between probes of the occupancy grid
 # one which is not in doubt takes its turn.
 PROBING = {128: (2, 1.0), 640: (8, 1.0), math.inf: (8, 0.2)}
 # Pruning waits so many steps for each doubling of `empty_density` above what is surely nothing.
-SURELY_EMPTY, PATIENCE = 0.05, 30
+PATIENCE = 30
 SETTLING_STEPS = 1000  # a full distortion loss before then would harden the first, wrong guess
 VOID = 1e-4  # until then, rays hurry through lower opacities; later, that would cost fine detail
 

@@ -13,7 +13,7 @@ import scipy  # its submodules load when first used
 
 from taichi_nerf.capture.camera import Camera
 from taichi_nerf.methods.model import Frame, Model
-from taichi_nerf.rays.corrections import SRGB_OFFSET, moved
+from taichi_nerf.rays.corrections import BURNT_OUT, SRGB_OFFSET, moved
 
 FITTED_PIXELS = 3000
 ROUNDS = 15  # at most
@@ -60,7 +60,7 @@ def _exposed(model: Model, frame: Frame, photo: np.ndarray, kept: np.ndarray) ->
 
 def fit_exposure(frame: Frame, photo: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """The frame's colours, with the gains that make the scene as bright as in the photo."""
-    solid = kept & (frame.opacity > 0.99) & (photo < 0.98).all(axis=2)
+    solid = kept & (frame.opacity > 0.99) & (photo < BURNT_OUT).all(axis=2)
     if not solid.any():
         return frame.colour
     gain = np.divide(

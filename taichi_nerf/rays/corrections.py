@@ -22,6 +22,7 @@ from taichi_nerf.runtime.transfer import download
 from taichi_nerf.runtime.types import Vec3
 
 SRGB_OFFSET = 0.055
+BURNT_OUT = 0.98  # a brighter value may have been clipped
 SMALLEST_CAPACITY = 1024  # nearly all scenes have fewer photos, and so share compiled kernels
 
 

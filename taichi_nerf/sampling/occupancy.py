@@ -20,6 +20,7 @@ from taichi_nerf.runtime.types import IVec3, Static, Vec2, Vec3
 CARVED = -1
 FULL_LIFE = 3
 MAX_CLEARANCE = 12
+SURELY_EMPTY = 0.05  # a density, as the optical depth across the scene
 
 
 def doubled(cells: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ follows the mean of what is left of its errors, which blur and noise do not bias
 import taichi as ti
 
 from taichi_nerf.field.product import load_row, store_row
-from taichi_nerf.rays.corrections import SRGB_OFFSET, Corrections
+from taichi_nerf.rays.corrections import BURNT_OUT, SRGB_OFFSET, Corrections
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.types import Vec3, Vec4
 from taichi_nerf.training.pixels import PixelPicker
@@ -42,7 +42,7 @@ class ExposureFitter:
             colour = ti.math.clamp((rgba.xyz + SRGB_OFFSET) / gain - SRGB_OFFSET, 0.0, 1.0)
             self.picker.rgba[r] = Vec4(colour, rgba.w)
             # A burnt-out channel says only that the scene is at least this bright.
-            self.picker.ceiling[r] = ti.select(rgba.xyz > 0.98, 1.0, colour)
+            self.picker.ceiling[r] = ti.select(rgba.xyz > BURNT_OUT, 1.0, colour)
 
     def learn(self, rate: float, matte: bool) -> None:
         """Call this after the loss. A `matte` field can take nothing over from the gains."""
@@ -55,7 +55,7 @@ class ExposureFitter:
             if count > 0:
                 excess, light = Vec3(0), Vec3(1e-3)
                 for n in range(count):
-                    r = (first + n) % self.rays.count[None]
+                    r = self.picker.ray_after(first, n)
                     rgba = self.picker.rgba[r]
                     excess += rgba.w * self.compositor.pixel.grad[r]
                     light += rgba.w * (rgba.xyz + SRGB_OFFSET)

@@ -85,15 +85,17 @@ class PixelPicker:
 
     @ti.func
     def photo_run(self, ray: ti.i32) -> ti.i32:
-        """How many rays this one's photo has, if this is its first; else 0.
-
-        A photo's rays follow each other, and may wrap around from the batch's end to its start.
-        """
-        rays, count = self.rays.count[None], 0
-        if self.photo_of((ray + rays - 1) % rays) != self.photo_of(ray):
-            while self.photo_of((ray + count) % rays) == self.photo_of(ray):
+        """How many rays this one's photo has, if this is its first; else 0."""
+        count = 0
+        if self.photo_of(self.ray_after(ray, -1)) != self.photo_of(ray):
+            while self.photo_of(self.ray_after(ray, count)) == self.photo_of(ray):
                 count += 1
         return count
+
+    @ti.func
+    def ray_after(self, ray: ti.i32, places: ti.i32) -> ti.i32:
+        """A photo's rays follow each other, and may wrap around from the batch's end."""
+        return (ray + places) % self.rays.count[None]
 
     @ti.func
     def weight_of(self, ray: ti.i32) -> ti.f32:

@@ -98,27 +98,15 @@ class PoseRefiner:
         for first in range(self.rays.count[None]):
             count, photo = self.picker.photo_run(first), self.picker.photo_of(first)
             if count > 0:
-                total = Vec6(0)
-                curvature = load(self.curvature, 6 * photo, 0, (6, 6))
-                curvature *= REMEMBERED_RAYS / (REMEMBERED_RAYS + count)
-                for n in range(count):
-                    r = (first + n) % self.rays.count[None]
-                    gradient = load_row(self.gradient, r, 0, 6)
-                    total += gradient
-                    # A gradient is the pixel's slope times its error. Curvature is slope squared.
-                    error = self.compositor.pixel.grad[r].norm_sqr() + LEAST_ERROR**2
-                    curvature += gradient.outer_product(gradient / error)
-                store(self.curvature, 6 * photo, 0, curvature)
+                total, curvature = self._sum_rays(photo, first, count)
                 pose = load_row(self.poses, photo, 0, 6)
                 of_a_turn = (curvature[0, 0] + curvature[1, 1] + curvature[2, 2]) / 2 + 1e-20
                 self._squared_miss[photo] = pose.dot(curvature @ pose) / of_a_turn
                 if self.rays_seen[photo] > REMEMBERED_RAYS:
                     prior = tied * ti.exp(-((self.miss[None] / DOUBT) ** 2))
                     share = count / (REMEMBERED_RAYS + count)  # of the curvature, from these rays
-                    for k in ti.static(range(6)):
-                        total[k] += share * prior * curvature[k, k] * pose[k]
-                        curvature[k, k] += (prior + damping) * curvature[k, k] + 1e-9
-                    step = ti.min(rate, 1 / share) * _solve(curvature, total)
+                    step = _gauss_newton(curvature, total, share * prior * pose, prior + damping)
+                    step *= ti.min(rate, 1 / share)
                     step *= ti.min(1.0, LONGEST_STEP / step.norm(1e-20))
                     store_row(self.poses, photo, 0, pose - step)
                 self.rays_seen[photo] = self.rays_seen[photo] + count
@@ -130,6 +118,21 @@ class PoseRefiner:
                 seen += self.rays_seen[photo]
             self.mean_rays_seen[None] = seen / photos
             self.miss[None] = ti.sqrt(ti.max(squares, 0.0) / photos)
+
+    @ti.func
+    def _sum_rays(self, photo: ti.i32, first: ti.i32, count: ti.i32) -> tuple:
+        """The gradient from a photo's rays in this batch, and its curvature, which they update."""
+        total, curvature = Vec6(0), load(self.curvature, 6 * photo, 0, (6, 6))
+        curvature *= REMEMBERED_RAYS / (REMEMBERED_RAYS + count)
+        for n in range(count):
+            r = self.picker.ray_after(first, n)
+            gradient = load_row(self.gradient, r, 0, 6)
+            total += gradient
+            # A gradient is the pixel's slope times its error. Curvature is slope squared.
+            error = self.compositor.pixel.grad[r].norm_sqr() + LEAST_ERROR**2
+            curvature += gradient.outer_product(gradient / error)
+        store(self.curvature, 6 * photo, 0, curvature)
+        return total, curvature
 
     @ti.kernel
     def _hold_scene_still(self, cameras: Array):
@@ -143,10 +146,8 @@ class PoseRefiner:
             mean, swirl, swell, sizes = Vec6(0), Vec3(0), 0.0, Vec6(1e-20)
             inertia = ti.Matrix.zero(ti.f32, 3, 3)
             for p in range(photos):
-                arm, pose = (
-                    unpack_camera(cameras, p).position - centre,
-                    load_row(self.poses, p, 0, 6),
-                )
+                arm = unpack_camera(cameras, p).position - centre
+                pose = load_row(self.poses, p, 0, 6)
                 mean += pose / photos
                 sizes += pose * pose
                 swirl += arm.cross(pose[3:])
@@ -160,6 +161,16 @@ class PoseRefiner:
                 arm = unpack_camera(cameras, p).position - centre
                 common = Vec6(turn, mean[3:] + turn.cross(arm) + growth * arm)
                 store_row(self.poses, p, 0, load_row(self.poses, p, 0, 6) - common)
+
+
+@ti.func
+def _gauss_newton(curvature: Patch, gradient: Vec6, pull: Vec6, stiffness: ti.f32) -> Vec6:
+    """The prior's `pull` and the added `stiffness` are shares of each move's own curvature."""
+    matrix, total = curvature, gradient
+    for k in ti.static(range(6)):
+        total[k] += pull[k] * curvature[k, k]
+        matrix[k, k] += stiffness * curvature[k, k] + 1e-9
+    return _solve(matrix, total)
 
 
 @ti.func
