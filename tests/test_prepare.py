@@ -12,6 +12,7 @@ from benchmarks import phone
 from taichi_nerf import api, prepare, train
 from taichi_nerf.errors import NerfError
 from taichi_nerf.preparation import features, mapping, stages
+from taichi_nerf.preparation.graph import ViewGraph
 from taichi_nerf.preparation.matching import LOOKALIKES, NEIGHBOURS, likely_pairs
 from taichi_nerf.training.run_folder import RunFolder
 
@@ -118,6 +119,18 @@ def turning(radius):
     bearings, spot = np.radians(180 + 12 * np.arange(8)), np.array([1, 1, 1.5])
     ahead = np.column_stack([np.cos(bearings), np.sin(bearings), np.full(8, -0.3)])
     return [api.look_at(spot + radius * way, spot + way, (0, 0, 1)) for way in ahead]
+
+
+def test_a_lens_whose_k_exceeds_one_keeps_its_pictures(tmp_path):
+    pycolmap.set_random_seed(0)
+    options = pycolmap.SyntheticDatasetOptions(num_rigs=1, num_frames_per_rig=6, num_points3D=80)
+    options.camera_params, options.camera_has_prior_focal_length = [2000, 512, 384, -1.5], True
+    with pycolmap.Database.open(path := tmp_path / "database.db") as database:
+        truth = pycolmap.synthesize_dataset(options, database)
+    graph = ViewGraph.read(path, [image.name for image in truth.images.values()])
+    (model,) = mapping.final_models(path, graph, graph.verify("Testing", list(graph.matches)))
+    assert model.num_reg_images() == 6
+    assert model.camera(1).params[3] == pytest.approx(-1.5, abs=0.05)
 
 
 def test_a_pan_from_one_spot_is_named(tmp_path):

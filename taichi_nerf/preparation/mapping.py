@@ -15,9 +15,12 @@ import pycolmap
 from taichi_nerf.preparation.graph import Edge, Geometries, ViewGraph
 from taichi_nerf.preparation.workers import progress_bar, threads
 
+# The mapper drops the pictures of a lens beyond these bounds. Its own, 1, is too low for k in a
+# long lens, where the same bending of the picture takes a k that grows with the focal's square.
+SANE_LENS = {"min_focal_length_ratio": 0.1, "max_focal_length_ratio": 20, "max_extra_param": 50}
 # Tracks for each picture: the longest few fix the poses as well as all of them do.
 DRAFT = {"track_required_tracks_per_view": 150, "skip_retriangulation": True}
-FINAL = {"track_required_tracks_per_view": 300}
+FINAL = {"track_required_tracks_per_view": 300, "retriangulation": SANE_LENS}
 MOST_DISAGREEMENT = math.radians(30)  # more than a draft drifts, and less than a false match errs
 FEWEST_POINTS = 15  # a picture that sees fewer has a pose, but not one to trust
 PICTURES_FOR_FULL_LENS = 15
