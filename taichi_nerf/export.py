@@ -47,19 +47,28 @@ def export_cameras(options: Options) -> None:
     from taichi_nerf import api
 
     with options.open() as model:
-        api.write_cameras(options.out, model.cameras, model.origin.names, _masks(model.origin))
+        api.write_cameras(options.out, model.cameras, *_photos(model.origin, options.out))
     poses = "refined" if model.settings.refine_poses == "on" else "as given"
     say(f"Saved {len(model.origin.cameras)} cameras, their poses {poses}, in {options.out}.")
 
 
-def _masks(origin: "Origin") -> "list[Mask | None]":
+def _photos(origin: "Origin", out: Path) -> "tuple[Sequence[str], list[Mask | None]]":
+    """The names and masks by which `train` finds the same photos again."""
     from taichi_nerf.outputs.reload import reload_capture
 
+    if origin.folder is None:
+        return origin.names, []
     try:
-        return [view.mask for view in reload_capture(origin).train] if origin.folder else []
+        capture = reload_capture(origin)
     except NerfError:
         say(f"{origin.folder} has moved or changed, so any masks that it names are left out.")
-        return []
+        return origin.names, []
+    masks = [view.mask for view in capture.train]
+    if str(capture.pose_file).lower().endswith(".json"):
+        return origin.names, masks
+    # COLMAP's and LLFF's names do not say which of the scene's folders holds the photos.
+    home, paths = out.resolve().parent, (Path(str(view.source)) for view in capture.train)
+    return [(p.relative_to(home) if home in p.parents else p).as_posix() for p in paths], masks
 
 
 def export_surface(options: Options) -> None:

@@ -14,7 +14,7 @@ from known_ball import CENTRE, FLAGS, RADIUS, SHARPNESS, SIDE, STRATA
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from reference import pixel_rays, unit
-from scene_files import in_order, write_json, write_photos
+from scene_files import in_order, write_json, write_llff, write_photos
 from skimage.metrics import structural_similarity
 from small_scenes import hit_balls, write_scene
 
@@ -306,20 +306,29 @@ def test_a_pose_is_fitted_without_gains_if_training_had_none(model, monkeypatch)
 
 
 @pytest.mark.once
-def test_exported_cameras_name_the_masks_that_their_scene_did(model, tmp_path, monkeypatch, capsys):
-    write_photos(tmp_path / "images")
-    write_photos(tmp_path / "hidden")
-    write_json(tmp_path, lambda n: {"mask_path": "hidden/03.png"} if n == 3 else {})
-    capture = api.load_capture(tmp_path)
+@pytest.mark.parametrize("kind", ["JSON", "LLFF"])
+def test_exported_cameras_lead_to_the_same_photos_and_masks(
+    model, tmp_path, monkeypatch, capsys, kind
+):
+    if kind == "JSON":
+        write_photos(tmp_path / "images")
+        write_photos(tmp_path / "hidden")
+        write_json(tmp_path, lambda n: {"mask_path": "hidden/03.png"} if n == 3 else {})
+    else:
+        write_photos(tmp_path / "images_2", size=(32, 24))
+        write_photos(tmp_path / "masks", ["03.png.png"])
+        write_llff(tmp_path)
+    capture = api.load_capture(tmp_path, 2)
     cameras, names = zip(*((view.camera, view.name) for view in capture.train), strict=True)
-    origin = replace(model.origin, cameras=cameras, names=names, folder=tmp_path)
+    origin = replace(model.origin, cameras=cameras, names=names, folder=tmp_path, downscale=2)
     monkeypatch.setattr(model, "origin", origin)
     api.save_run(model, run := tmp_path / "run")
     call(export, run, "--out", tmp_path / "again.json")
     again = in_order(api.load_capture(tmp_path / "again.json"))
-    assert [view.mask for view in again] == [view.mask for view in capture.train]
-    assert again[2].mask.path == tmp_path / "hidden/03.png"
-    (tmp_path / "transforms.json").write_text("{}")
+    assert [(v.source, v.mask) for v in again] == [(v.source, v.mask) for v in capture.train]
+    assert again[2].mask.path.name.startswith("03.png")
+    capture.pose_file.unlink()
+    (tmp_path / "again.json").unlink()
     call(export, run, "--out", tmp_path / "bare.json")
     assert "masks that it names are left out" in capsys.readouterr().out
 
