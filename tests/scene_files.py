@@ -4,7 +4,6 @@ import json
 from dataclasses import replace
 
 import numpy as np
-import pycolmap
 from PIL import Image
 from small_scenes import orbit
 
@@ -66,6 +65,8 @@ def write_llff(scene, cameras=CAMERAS):
 
 def write_colmap(scene, text=False, place="sparse/0", names=NAMES, lens=lambda number: PINHOLE):
     """Ids have holes and run against the names. Every other image has no keypoints."""
+    import pycolmap  # only here, so that the GPU tests run without the `prepare` extra
+
     model = pycolmap.Reconstruction()
     for number, (name, camera) in enumerate(zip(names, CAMERAS, strict=False)):
         kind, width, height, parameters = lens(number)

@@ -256,6 +256,13 @@ def test_a_frames_own_keys_win_except_in_nerfstudio(scene):
     assert "those at the top count" in notes(capture)
 
 
+def test_the_focal_keys_have_instant_ngps_priority(scene):
+    write_json(scene, camera_angle_x=1)
+    assert load_capture(scene).train[0].camera.focal == (70, 70)
+    write_json(scene, x_fov=90)
+    assert load_capture(scene).train[0].camera.focal == pytest.approx((32, 70))
+
+
 def test_nerfstudio_lists_set_the_split(scene):
     paths = [f"images/{name}" for name in NAMES]
     lists = {"train_filenames": paths[:3], "val_filenames": paths[3:5], "test_filenames": paths[9:]}

@@ -7,6 +7,7 @@ import pytest
 from damage import damaged
 from PIL import ExifTags, Image
 from scene_files import CAMERAS, NAMES, WRITERS, picture, save, write_json, write_photos
+from small_scenes import of_balls, orbit, write_scene
 
 from taichi_nerf.capture.folder import load_capture
 from taichi_nerf.capture.framing import frame
@@ -66,6 +67,12 @@ def scene(tmp_path):
 def test_poses_and_points(scene, kind, file):
     WRITERS[kind](scene)
     fuzz(scene / file, lambda: numbers_of_scene(scene))
+
+
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_blender_scenes(tmp_path, split):
+    write_scene(tmp_path, of_balls([(0, 0, 0, 1)], orbit(10, 16)))
+    fuzz(tmp_path / f"transforms_{split}.json", lambda: numbers_of_scene(tmp_path))
 
 
 @pytest.mark.parametrize("extension", ["png", "jpg", "tif", "webp"])

@@ -220,6 +220,8 @@ def test_pictures_deleted_from_a_scene_come_back_only_on_request(copies):
     stray.unlink()
     api.prepare(*copies, say=(said := []).append)
     assert not stray.exists() and "--overwrite" in said[-1]
+    for clutter in ("Thumbs.db", "._04.jpg"):  # of a file manager, while the user looked
+        stray.with_name(clutter).touch()
     api.prepare(*copies, overwrite=True)
     assert stray.exists()
 

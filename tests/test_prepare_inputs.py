@@ -2,6 +2,7 @@
 
 import struct
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pillow_heif
@@ -175,6 +176,8 @@ def test_ordinary_video_keeps_its_colours(tmp_path, options):
     clip = video.open_video(path, DEFAULTS)
     (frame,) = video.read_frames(clip)
     assert video.develop(frame, clip).getpixel((9, 9)) == pytest.approx((200, 60, 30), abs=4)
+    with pytest.raises(NerfError, match="ffmpeg cannot decode it.*unheard"):
+        list(video.read_frames(replace(clip, matrix="unheard")))
 
 
 def test_a_video_cut_short_is_used_as_far_as_it_goes(tmp_path):

@@ -53,7 +53,7 @@ def supported_model(name: str) -> LensModel:
         if model.name == name.strip().upper() and model.supported:
             return model
     raise NerfError(
-        f"the lens model {name.upper()} is not supported; OPENCV, OPENCV_FISHEYE and their "
+        f"the lens model {name.upper():.40} is not supported; OPENCV, OPENCV_FISHEYE and their "
         "simpler forms are, and `colmap image_undistorter` converts most others"
     )
 

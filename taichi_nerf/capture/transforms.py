@@ -111,16 +111,16 @@ def _number(frame: Mapping[str, Any], key: str, default: float = 0) -> float:
 
 
 def _focal(frame: Frame, axis: int, pixels: int) -> float | None:
+    """In instant-ngp's order of priority."""
     length, radians, degrees = FOCAL_KEYS[axis]
-    if length in frame:
-        return _number(frame, length)
-    for key, half_turn, unit in ((radians, math.pi, "radians"), (degrees, 180, "degrees")):
-        if key in frame:
-            angle = _number(frame, key)
-            if not 1e-9 < angle < half_turn:
-                raise NerfError(f"'{key}' is {angle}, which is no field of view in {unit}")
-            return pixels / 2 / math.tan(angle / half_turn * math.pi / 2)
-    return None
+    key = next((key for key in (degrees, length, radians) if key in frame), None)
+    if key is None or key == length:
+        return _number(frame, key) if key else None
+    angle, half_turn = _number(frame, key), 180 if key == degrees else math.pi
+    if not 1e-9 < angle < half_turn:
+        unit = "degrees" if key == degrees else "radians"
+        raise NerfError(f"'{key}' is {angle}, which is no field of view in {unit}")
+    return pixels / 2 / math.tan(angle / half_turn * math.pi / 2)
 
 
 def _distortion(frame: Frame) -> list[float]:

@@ -1,6 +1,5 @@
 """Scores of renders against photos, in sRGB values on a white background."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from taichi_nerf.methods.model import Model
 from taichi_nerf.outputs.comparisons import Comparisons
 from taichi_nerf.outputs.fitting import fitted_render
 from taichi_nerf.outputs.pictures import colour_depth, write_png
+from taichi_nerf.training.decibels import decibels
 
 SSIM_WINDOW = 11
 
@@ -110,9 +110,8 @@ def score_view(
 
 
 def psnr(image: np.ndarray, truth: np.ndarray, ignored: np.ndarray | None = None) -> float:
-    """At most 100 dB, so that one blank view cannot make a mean infinite."""
     errors = image - truth if ignored is None else (image - truth)[~ignored]
-    return -10 * math.log10(max(float(np.mean(np.square(errors), dtype=float)), 1e-10))
+    return decibels(float(np.mean(np.square(errors), dtype=float)))
 
 
 def ssim(image: np.ndarray, truth: np.ndarray, ignored: np.ndarray | None = None) -> float | None:

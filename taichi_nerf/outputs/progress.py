@@ -1,9 +1,8 @@
 """The progress bar of a training run."""
 
-import sys
-
 from tqdm import tqdm
 
+from taichi_nerf.outputs.bars import seconds_between_redraws
 from taichi_nerf.training.budget import Budget
 from taichi_nerf.training.trainer import Progress
 
@@ -30,7 +29,7 @@ class TrainingBar:
                 total=1,
                 initial=progress.share_used,
                 bar_format="Training {percentage:3.0f}%|{bar}| {desc}",
-                mininterval=0.2 if sys.stderr.isatty() else 10,  # spare a cluster's log file
+                mininterval=seconds_between_redraws(),
                 miniters=0,
             )
         self._bar.set_description_str(status, refresh=False)

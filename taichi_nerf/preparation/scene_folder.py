@@ -6,6 +6,7 @@ whole scene is moved out of it, and prepare.json lists the files that are then o
 
 import itertools
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -25,6 +26,7 @@ from taichi_nerf.preparation.settings import PrepareSettings
 Document = dict[str, Any]
 
 PARTS = ("images", "sparse")
+CLUTTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")  # that file managers leave
 REPORTED = [field.name for field in fields(Prepared) if field.name != "scene"]
 
 
@@ -153,7 +155,7 @@ def make_empty(folder: Path) -> None:
 
 def _files_of_parts(scene: Path) -> set[str]:
     paths = (path for part in PARTS for path in (scene / part, *(scene / part).rglob("*")))
-    files = (path for path in paths if path.is_file() and path.name != ".DS_Store")
+    files = (path for path in paths if path.is_file() and not CLUTTER.fullmatch(path.name))
     return {path.relative_to(scene).as_posix() for path in files}
 
 

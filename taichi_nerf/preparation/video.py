@@ -6,6 +6,7 @@ the video's own colours and orientation. Only the few that are kept are develope
 
 import re
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,12 +105,22 @@ def read_frames(video: Video) -> Iterator[np.ndarray]:
         filters = f"fps={SAMPLING_RATE},{filters}"
         skipping = ["-skip_frame", "noref"]  # frames that no other needs are not even decoded
     output = f"-vf {filters} -fps_mode passthrough -pix_fmt {PIXELS} -f rawvideo -".split()
-    command = _ffmpeg("-threads", str(threads()), *skipping, *_input(video.path), *output)
-    length = 3 * width * height
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as decoder:
+    command = _ffmpeg(
+        "-v", "error", "-threads", str(threads()), *skipping, *_input(video.path), *output
+    )
+    length, frames = 3 * width * height, 0
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as decoder,
+    ):
         assert decoder.stdout
         while len(data := decoder.stdout.read(length)) == length:
+            frames += 1
             yield np.frombuffer(data, "<u2").reshape(-1, width)
+        if decoder.wait() and not frames:
+            log.seek(0)
+            cause = log.readline().decode(errors="replace").strip()
+            raise NerfError(f"{video.path}: ffmpeg cannot decode it ({cause}). Export it as MP4.")
 
 
 def luma(frame: np.ndarray) -> np.ndarray:

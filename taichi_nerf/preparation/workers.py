@@ -1,12 +1,12 @@
 """Spreading a stage's work over the cores, with a progress bar."""
 
-import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from tqdm import tqdm
 
+from taichi_nerf.outputs.bars import seconds_between_redraws
 from taichi_nerf.runtime.cores import usable_cores
 
 Item = TypeVar("Item")
@@ -24,7 +24,7 @@ def progress_bar(stage: str, total: float | None) -> tqdm:
         desc=f"{stage:18}",
         total=total,
         bar_format="{desc}{percentage:3.0f}%|{bar}| {elapsed}, {remaining} left",
-        mininterval=0.2 if sys.stderr.isatty() else 10,  # spare a cluster's log file
+        mininterval=seconds_between_redraws(),
     )
 
 
