@@ -19,7 +19,7 @@ from taichi_nerf.methods.settings import Box
 from taichi_nerf.rays.lens import pack_cameras
 from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Vec3, Vec4
-from taichi_nerf.tracing.frame import RAYS_PER_LAUNCH, camera_rays
+from taichi_nerf.tracing.frame import camera_rays, rays_per_launch
 from taichi_nerf.viewer.painting import MODES, Mode, draw_lines, enlarge, shade
 from taichi_nerf.volume.tally import Traced
 
@@ -88,7 +88,7 @@ class Frames:
             self._draft_layer(size), hurried=size != camera.size and look.mode != "samples"
         )
         while draft.left:
-            self._trace(draft, min(draft.left, RAYS_PER_LAUNCH))
+            self._trace(draft, min(draft.left, rays_per_launch()))
         self._adopt(draft)
 
     def outdate(self) -> None:
@@ -152,7 +152,7 @@ class Frames:
     def _slice(self, current: Pass) -> None:
         # A fraction of a frame, since some rays cost many times the average; but worth its launch.
         seconds = max(FRAME_SECONDS / 4, 4 * self._launch_seconds)
-        wanted = np.clip(seconds / self._seconds_per_ray, 16, RAYS_PER_LAUNCH)
+        wanted = np.clip(seconds / self._seconds_per_ray, 16, rays_per_launch())
         self._trace(current, min(current.left, 2 ** int(math.log2(wanted))))
         if not current.left:
             self._adopt(current)
