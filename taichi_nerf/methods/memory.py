@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from typing import Any
 
 from taichi_nerf.capture.record import BYTES_PER_PIXEL
 from taichi_nerf.capture.sizing import MOST_PIXELS
@@ -27,7 +28,10 @@ def fit(resolved: Settings, given: Settings) -> Settings:
     free, settings = backend.free_bytes(), resolved
     while (needed := bytes_needed(settings)) > free:
         assert settings.batch and settings.table_bits
-        halved = {"batch": settings.batch // 2, "table_bits": settings.table_bits - 1}
+        halved: dict[str, Any] = {
+            "batch": settings.batch // 2,
+            "table_bits": settings.table_bits - 1,
+        }
         options = [
             replace(settings, **{name: value})
             for name, value in halved.items()
