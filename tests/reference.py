@@ -135,12 +135,15 @@ def project(camera, points):
 
 
 def pixel_rays(camera):
-    """Unit directions through a pinhole camera's pixel centres, as (height, width, 3)."""
+    """Unit directions through pixel centres, as (height, width, 3). Of distortion, only k1."""
     x, y = (
         (np.arange(side) + 0.5 - centre) / focal
         for side, centre, focal in zip(camera.size, camera.centre, camera.focal, strict=True)
     )
-    local = np.dstack([*np.meshgrid(x, -y), -np.ones(camera.size[::-1])])
+    ideal = seen = np.dstack(np.meshgrid(x, -y))
+    for _ in range(30 if camera.radial[0] else 0):
+        ideal = seen / (1 + camera.radial[0] * np.sum(ideal**2, axis=2, keepdims=True))
+    local = np.dstack([ideal, -np.ones(camera.size[::-1])])
     return unit(local @ camera.pose[:3, :3].T)
 
 

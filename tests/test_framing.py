@@ -23,6 +23,7 @@ from taichi_nerf.capture.images import on_white
 
 pytestmark = [pytest.mark.once, pytest.mark.usefixtures("recycled_fields")]
 BALL = [(0, 0, 0, 1)]
+DISTORTED = [replace(c, centre=(20, 27), radial=(0.4, 0, 0, 0)) for c in orbit(80, 48, zoom=0.7)]
 MOTION = np.eye(4)
 MOTION[:3] = np.column_stack([Rotation.random(random_state=3).as_matrix(), (700, -20, 3e4)])
 
@@ -132,11 +133,11 @@ def test_sparse_points_tell_cameras_that_look_outwards_from_wrong_axes():
 @pytest.mark.parametrize(
     ("cameras", "sampler", "kind"),
     [
-        (orbit(80, 48, zoom=0.7), "occupancy", "unbounded"),
+        (DISTORTED, "occupancy", "unbounded"),
         (side_by_side(), "occupancy", "forward"),
         (side_by_side(), "hierarchical", "forward"),
     ],
-    ids=["unbounded", "forward", "forward, hierarchical"],
+    ids=["unbounded, distorted", "forward", "forward, hierarchical"],
 )
 def test_a_subject_and_its_far_background_are_learned_and_saved(cameras, sampler, kind, tmp_path):
     capture = with_points(in_a_room(cameras, BALL))
