@@ -87,14 +87,18 @@ def guard_padding():
             add_pad(node, _numbers(field, shape))
 
     def allocate_poisoned(tree):
-        new = tree._new
-        for first in range(0, max(len(new), 1), PADDED_PER_TREE):
+        # No kernel can run until all the fields are placed, so clearing and poisoning come last.
+        new, reused, known, tree._reused = tree._new, tree._reused, len(trees), []
+        for first in range(0, len(new), PADDED_PER_TREE):
             tree._new = new[first : first + PADDED_PER_TREE]
             allocate(tree)
             if pads:
                 trees.append(tuple(pads))
-                _renew(trees[-1])
                 pads.clear()
+        tree._new, tree._reused = [], reused
+        allocate(tree)
+        for padded in trees[known:]:
+            _renew(padded)
 
     def verify():
         if sizes := [tree[n].shape[0] for tree in trees if (n := _renew(tree)) >= 0]:
