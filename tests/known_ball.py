@@ -15,9 +15,6 @@ from taichi_nerf.runtime.transfer import upload
 CENTRE, RADIUS, SIDE = np.array([700.0, -1200.0, 300.0]), 70.0, 200.0
 STRATA, SHARPNESS = 128, 600  # the density is exp(4 + SHARPNESS * depth below the surface)
 FLAGS = "--encoding", f"{__file__}:Ball"
-# A saved run has every setting, although these matter only to training or to the hash grid.
-UNUSED = dict(table_bits=8, finest=128, fog=1, batch=1024, empty_density=0, distortion=0)
-UNUSED |= dict(refine_poses="off", fit_exposure="off")
 
 
 class Ball(api.Encoding):
@@ -66,7 +63,7 @@ def build(kind="object", **more):
         strata=STRATA,
         first_strata=STRATA,
         stop_transmittance=1e-3,
-        **UNUSED | more,
+        **more,
     )
     model = api.Model(settings, Origin(cameras(), (1, 1, 1), None, 1, (48, 48)), encoding)
     for field in model.scene.fields.values():

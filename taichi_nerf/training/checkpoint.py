@@ -156,11 +156,12 @@ def _lean_moments(archive: Archive, name: str, entries: int) -> np.ndarray:
 def _settings(header: dict[str, Any]) -> Settings:
     implied: dict[str, Any] = {}
     if header["version"] < 2:
-        implied |= {"kind": "object", "distortion": 0, "fog": 10}
+        implied |= {"kind": "object", "distortion": 0}
     if header["version"] < 3:
         implied |= {"refine_poses": "off", "fit_exposure": "off"}
     settings = recipe(header["method"], header.get("preset"))(**header["settings"] | implied)
-    if None in vars(settings).values():
+    grid = (settings.table_bits, settings.finest) if settings.encoding == "hash" else ()
+    if None in (settings.bounds, settings.strata, settings.stop_transmittance, *grid):
         raise ValueError("a setting is missing")
     return settings
 
