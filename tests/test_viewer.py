@@ -283,9 +283,9 @@ def slow_down(model, monkeypatch, seconds_per_ray, seconds_per_launch=0):
     """Give the frames a clock that only tracing advances, and return it."""
     trace, clock = model.trace, [0.0]
 
-    def slow_trace(origins, *rest):
+    def slow_trace(origins, *rest, **options):
         clock[0] += seconds_per_launch + seconds_per_ray * origins.shape[0]
-        return trace(origins, *rest)
+        return trace(origins, *rest, **options)
 
     monkeypatch.setattr(model, "trace", slow_trace)
     monkeypatch.setattr("taichi_nerf.viewer.frames.perf_counter", lambda: clock[0])
