@@ -108,22 +108,20 @@ def tile_product(
 
 @ti.data_oriented
 class GpuPasses(MlpPasses):
-    @ti.kernel
-    def forward(self):
-        for layer, x, y in ti.static(self.stages):
+    """Each product is a kernel of its own. As one kernel, a deep network compiles for minutes."""
+
+    def forward(self) -> None:
+        for layer, x, y in self.stages:
             self._through_weights(layer, x, y, backward=False)
 
-    @ti.kernel
-    def backward(self):
-        for layer, x, dy in ti.static(self.stages[::-1]):
+    def backward(self) -> None:
+        for layer, x, dy in self.stages[::-1]:
             self._weight_gradient(layer, x, dy)
             self._bias_gradient(layer, dy)
             self._through_weights(layer, dy, x, backward=True)
 
-    @ti.func
-    def _through_weights(
-        self, layer: Static, source: Static, target: Static, backward: Static
-    ) -> None:
+    @ti.kernel
+    def _through_weights(self, layer: Static, source: Static, target: Static, backward: Static):
         """y from x W; or, going backward, dx from dy W.T."""
         summed, width = ti.static((layer.inputs, layer.outputs)[:: -1 if backward else 1])
         tiles = ti.static(tiling(target.shape[0], width))
@@ -145,8 +143,8 @@ class GpuPasses(MlpPasses):
                     store(target, i, j, patch)
                 number += blocks
 
-    @ti.func
-    def _weight_gradient(self, layer: Static, x: Static, dy: Static) -> None:
+    @ti.kernel
+    def _weight_gradient(self, layer: Static, x: Static, dy: Static):
         """A block sums its share of the samples in registers: one atomic add to a weight."""
         tiles = ti.static(tiling(layer.inputs, layer.outputs))
         shares = ti.static(max(1, min(BLOCKS // (tiles.down * tiles.across), x.shape[0] // 256)))
@@ -163,8 +161,8 @@ class GpuPasses(MlpPasses):
                 if i + r < layer.inputs and j < layer.outputs:
                     layer.weights.grad[i + r, j + c] += patch[r, c]
 
-    @ti.func
-    def _bias_gradient(self, layer: Static, dy: Static) -> None:
+    @ti.kernel
+    def _bias_gradient(self, layer: Static, dy: Static):
         shares = ti.static(min(BLOCKS, dy.shape[0] // TILE))
         for share, j in ti.ndrange(shares, layer.outputs):
             total, sample = 0.0, share
