@@ -31,6 +31,8 @@ CONSTANTS: dict[str, dict[str, Any]] = {
     "rays_per_launch=131072": {"taichi_nerf.tracing.frame.CUDA_RAYS_PER_LAUNCH": 2**17},
 }
 TAICHI_OPTIONS = {"saturating_grid_dim": 2048, "default_gpu_block_dim": 256}
+SCENE = "taichi_nerf.methods.scene"
+ONE_PART = {f"{SCENE}.GPU_ACTIVATIONS": 2**30, f"{SCENE}.WIDEST_BUFFER": 2**28}
 CLASSIC_CONSTANTS = {"THREADS": 256, "SLAB": 32, "BLOCKS": 4096}
 
 
@@ -77,6 +79,7 @@ def plan(data: Path, arch: Arch) -> dict[str, Job]:
             )
             for name, value in CLASSIC_CONSTANTS.items()
         },
+        "sweep/classic_parts=1": classic(SWEEP_SECONDS, constants=ONE_PART),
         "tests/plain": tests(arch),
         "tests/bounds": tests(arch, "--guards"),
         **({} if arch == "vulkan" else {"tests/vulkan": tests("vulkan")}),
