@@ -36,22 +36,31 @@ class Scouts:
             self._found = tree.field(ti.f32, capacity)  # at the scouts' own rays
             self._size = tree.field(ti.i32, vector=2)  # rows and columns of rays
 
-    @ti.kernel
     def send(
+        self, origins: Vec3Array, directions: Vec3Array, width: int, step: float, *crop: object
+    ) -> None:
+        """The rays come in rows of `width`. If that is 0, they are no picture, and none is sent."""
+        rows = width and min(origins.shape[0], self._found.shape[0]) // width
+        self._set_size(IVec2(rows, width))
+        if rows:
+            self._send(origins, directions, step, *crop)
+
+    @ti.kernel
+    def _set_size(self, size: IVec2):
+        self._size[None] = size  # written from Python, it would wait for the device
+
+    @ti.kernel
+    def _send(
         self,
         origins: Vec3Array,
         directions: Vec3Array,
-        width: ti.i32,
         step: ti.f32,
         crop_low: Vec3,
         crop_high: Vec3,
     ):
-        """The rays come in rows of `width`. If that is 0, they are no picture, and none is sent."""
-        rays = ti.min(origins.shape[0], self._found.shape[0])
-        self._size[None] = ti.select(width > 0, rays // ti.max(width, 1), 0), ti.max(width, 1)
         lattice = _next_scout(self._size[None] - 1) // SPACING + 1
         ti.loop_config(block_dim=32)
-        for n in range(ti.select(self._size[None][0] > 0, lattice[0] * lattice[1], 0)):
+        for n in range(lattice[0] * lattice[1]):
             place = IVec2(n // lattice[1], n % lattice[1]) * SPACING
             r, beside = self._ray_at(place), self._ray_at(place + SPACING)
             ray = Ray(origins[r], directions[r].normalized())
