@@ -70,10 +70,10 @@ def test_a_run_of_any_format_opens_and_resumes(tmp_path, version):
 
 
 def test_a_run_from_a_cpu_opens_on_any_back_end(path):
-    """Software Vulkan would take minutes to compile a frame through these networks."""
     with api.open_run(path.parent) as model, np.load(path) as stored:
         state = model.scene.state()
         np.testing.assert_equal(state, {name: stored[name] for name in state})
+        assert api.evaluate(model, ball().held_out).psnr == pytest.approx(SCORES[VERSION], abs=0.05)
 
 
 SPOILT = {

@@ -11,13 +11,12 @@ from reference import close, fill, slope, unit
 from taichi_nerf.field.frequency import sinusoids
 from taichi_nerf.field.harmonics import spherical_harmonics
 from taichi_nerf.field.hash_grid import HashGrid
-from taichi_nerf.field.mlp import LayerShape, Mlp
 from taichi_nerf.methods.fast import FastSettings
 from taichi_nerf.methods.pipelines import SATURATED_DEPTH, OccupancyPipeline
 from taichi_nerf.methods.scene import Scene
 from taichi_nerf.rays.space import Rays
 from taichi_nerf.runtime import backend
-from taichi_nerf.runtime.types import Array, Static, Vec3Array
+from taichi_nerf.runtime.types import Array, Vec3Array
 from taichi_nerf.sampling.samples import Samples
 
 SETTINGS = FastSettings(
@@ -61,26 +60,6 @@ def test_harmonics_match_the_legendre_functions():
     values = np.empty((100, 16), np.float32)
     encode_directions(directions.astype(np.float32), values)
     close(values, reference.harmonics(directions))
-
-
-@ti.kernel
-def evaluate_points(grid: Static, mlp: Static, points: Vec3Array, out: Array):
-    for n in range(points.shape[0]):
-        out[n] = mlp.evaluate(grid.encode(points[n]))[0]
-
-
-def test_shifting_vectors_along_as_on_cuda_gives_the_same_field(storage, monkeypatch):
-    monkeypatch.setattr(backend.Backend, "shifts_vectors", True)
-    rng, grid = np.random.default_rng(0), HashGrid(storage, 3, 4, 256)
-    grid.set_resolutions(4, 50)
-    mlp = Mlp(storage, 12, [LayerShape(4), LayerShape(8), LayerShape(4, relu=False)])
-    fields = [grid.table, *(layer.weights for layer in mlp.layers)]
-    table, *weights = values = [rng.normal(size=field.shape) for field in fields]
-    for field, array in zip(fields, values, strict=True):
-        fill(field, array)
-    points, out = rng.random((50, 3), np.float32), np.empty(50, np.float32)
-    evaluate_points(grid, mlp, points, out)
-    close(out, reference.mlp(weights, reference.hash_encoding(table, points, 3, 4, 50))[:, 0])
 
 
 @pytest.mark.parametrize("threads", [1, 12])

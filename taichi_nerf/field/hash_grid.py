@@ -72,7 +72,7 @@ class HashGrid(Encoding):
             weights, features = _trilinear(1 - place, place), ti.Vector.zero(ti.f32, self.features)
             for n in ti.static(range(8)):
                 features += weights[n] * load_row(self.table, rows[n], 0, self.features)
-            if ti.static(backend.current().shifts_vectors):
+            if ti.static(self._on_gpu):
                 encoding = shift(encoding, features)
             else:
                 for n in ti.static(range(self.features)):

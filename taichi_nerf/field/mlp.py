@@ -98,7 +98,7 @@ class Mlp:
 
 @ti.func
 def _row_product(x: Patch, weights: Static, shape: Static) -> Patch:
-    if ti.static(backend.current().shifts_vectors):
+    if ti.static(backend.current().is_gpu):
         rest, total = x[0, :], ti.Matrix.zero(ti.f32, 1, shape[1])
         for k in range(shape[0]):
             total += rest[0] * load(weights, k, 0, (1, shape[1]))

@@ -31,7 +31,11 @@ def repeat_row(row: Patch, times: Static) -> Patch:
 
 @ti.func
 def shift(row: Patch, newcomers: Patch) -> Patch:
-    """Move a row's numbers towards its start, to make room for `newcomers` at its end."""
+    """Move a row's numbers towards its start, to make room for `newcomers` at its end.
+
+    A GPU cannot index its registers, so there a loop moves a row along. If it indexed the row,
+    that would be kept in memory; if it were unrolled, it would compile for minutes.
+    """
     kept = [row[c] for c in ti.static(range(newcomers.n, row.n))]
     return ti.Vector(kept + [newcomers[c] for c in range(newcomers.n)])
 

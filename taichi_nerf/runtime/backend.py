@@ -30,13 +30,6 @@ class Backend:
         return self.arch != "cpu"
 
     @property
-    def shifts_vectors(self) -> bool:
-        """Whether a loop should move a vector along, and not index it. CUDA cannot index its
-        registers, and would keep the vector in memory. Unrolled, such loops compile for minutes.
-        """
-        return self.arch == "cuda"
-
-    @property
     def largest_buffer(self) -> int:
         """In numbers of 32 bits. Vulkan promises only 128 MiB."""
         return 2**31 if self.arch in ("cpu", "cuda") else 2**25
