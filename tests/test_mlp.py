@@ -7,8 +7,6 @@ from reference import close, fill, slope
 from taichi_nerf.field.mlp import LayerShape, Mlp
 from taichi_nerf.field.passes import mlp_passes
 
-pytestmark = pytest.mark.guarded
-
 
 @pytest.mark.parametrize("widths", [[32, 16, 4], [48, 64, 64, 4], [12, 132, 20]], ids=str)
 def test_passes_match_numpy_and_finite_differences(storage, widths):

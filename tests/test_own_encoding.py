@@ -98,7 +98,7 @@ def test_the_train_command_resumes_it_from_its_file(run, tmp_path, capsys):
 
 @pytest.mark.once
 def test_classic_trains_it_in_both_networks(capture):
-    settings = replace(api.SmallSettings(), trunk_layers=3, trunk_width=16, colour_width=16)
+    settings = replace(api.SmallSettings(), trunk_layers=1, trunk_width=16, colour_width=16)
     settings = replace(settings, rays=256, occupancy_resolution=32, network_rate=0.01)
     with api.train(capture, settings, steps=500, encoding=Coarse) as model:
         assert api.evaluate(model, capture.held_out).psnr > 25
