@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from gettext import ngettext
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -84,11 +85,12 @@ def render(options: Options) -> None:
             figure.save(options.out, options.overwrite)
             say(f"Saved the figure in {options.out}.")
         else:
-            say(f"Rendering {len(numbers)} frames on {api.use_device()}, after compiling kernels.")
+            amount = f"{len(numbers)} {ngettext('frame', 'frames', len(numbers))}"
+            say(f"Rendering {amount} on {api.use_device()}, after compiling kernels.")
             written = api.write_film(
                 model, cameras, options.out, options, frames=frames, overwrite=options.overwrite
             )
-            say(f"Saved {len(numbers)} frames in {', '.join(map(str, written))}.")
+            say(f"Saved {amount} in {', '.join(map(str, written))}.")
         if cameras_file:
             api.write_cameras(cameras_file, cameras)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from gettext import ngettext
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,8 @@ class Scores:
     def __str__(self) -> str:
         sizes = describe_sizes(view.size for view in self.views)
         ssim = "" if self.ssim is None else f", SSIM {self.ssim:.3f}"
-        line = f"PSNR {self.psnr:.2f} dB{ssim} on {len(self.views)} held-out views of {sizes}"
+        views = ngettext("view", "views", len(self.views))
+        line = f"PSNR {self.psnr:.2f} dB{ssim} on {len(self.views)} held-out {views} of {sizes}"
         if self.psnr_fitted is None:
             return line
         return f"{line} ({self.psnr_fitted:.2f} dB after fitting them too)"
