@@ -107,6 +107,7 @@ def main(options: Options) -> None:
     if "sample" in options.parts:
         with tempfile.TemporaryDirectory() as cache:
             cold = train(options, SAMPLE, "sample", cache=cache)
+            resized = train(options, SAMPLE, "resized", "--steps", 1, cache=cache)
             warm = train(options, SAMPLE, "warm", "--steps", 1, cache=cache)
         row(
             "scenes/lego, no flags, cold",
@@ -114,6 +115,7 @@ def main(options: Options) -> None:
             f"{cold['elapsed']:.0f} s, {quality([cold])}",
         )
         row("Start to first step, cold", "≤ 15 s", f"{cold['first_step']:.1f} s")
+        row("The same with another size of table", "≤ 3 s", f"{resized['first_step']:.1f} s")
         row("Start to first step, warm", "≤ 3 s", f"{warm['first_step']:.1f} s")
     for budget in options.budgets if "lego" in options.parts else ():
         seconds, target = round(budget * scale), LEGO_TARGETS.get(budget)
