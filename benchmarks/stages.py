@@ -19,10 +19,8 @@ import tyro
 
 from benchmarks.machine import matmul_gflops
 from taichi_nerf import api
-from taichi_nerf.field.hash_grid import HashGrid
 from taichi_nerf.field.mlp_cpu import CpuPasses
 from taichi_nerf.methods.model import FINE_STRIDE
-from taichi_nerf.methods.pipelines import OccupancyPipeline
 from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Vec3
@@ -32,16 +30,19 @@ from taichi_nerf.training.pixels import PixelPicker
 from taichi_nerf.volume.compositing import Compositor
 
 MLPS = "MLPs, forward and backward"
-STAGES: dict[str, list[tuple[type, str]]] = {
-    "Pixels and rays": [(PixelPicker, "draw"), (PixelPicker, "reweigh")],
-    "Marching": [(Marcher, "march")],
-    MLPS: [(CpuPasses, "forward"), (CpuPasses, "backward")],
-    "Compositing and its gradient": [(Compositor, "forward"), (Compositor, "backward")],
-    "The grid's gradient": [(HashGrid, "backward")],
-    "Adam": [(Adam, "step")],
-    "Occupancy": [(OccupancyPipeline, "refresh_occupancy")],
-}
 CACHE_LINE = 64
+
+
+def methods_by_stage(trainer: api.Trainer) -> dict[str, list[tuple[object, str]]]:
+    return {
+        "Pixels and rays": [(PixelPicker, "draw"), (PixelPicker, "reweigh")],
+        "Marching": [(Marcher, "march")],
+        MLPS: [(CpuPasses, "forward"), (CpuPasses, "backward")],
+        "Compositing and its gradient": [(Compositor, "forward"), (Compositor, "backward")],
+        "The grid's gradient": [(trainer.model.scene.field.encoding, "backward")],
+        "Adam": [(Adam, "step")],
+        "Occupancy": [(trainer.pipeline, "refresh_occupancy")],
+    }
 
 
 def seconds_by_stage(trainer: api.Trainer, steps: int) -> dict[str, float]:
@@ -56,7 +57,7 @@ def seconds_by_stage(trainer: api.Trainer, steps: int) -> dict[str, float]:
         return call
 
     with ExitStack() as patches:
-        for stage, methods in STAGES.items():
+        for stage, methods in methods_by_stage(trainer).items():
             for owner, name in methods:
                 patches.enter_context(patch.object(owner, name, timed(stage, getattr(owner, name))))
         whole = timeit.timeit(trainer.step, number=steps) / steps
