@@ -260,7 +260,7 @@ class Model:
         are quicker with its `width`. `hurried` ones suit a picture that is gone in a moment.
         """
         into = into or Traced.on_device(origins.shape[0])
-        box = EVERYWHERE if crop is None else self._to_scene(np.reshape(crop, (2, 3)))
+        box = EVERYWHERE if crop is None else self.scene.space.from_input(np.reshape(crop, (2, 3)))
         self.scene.tracer.trace(
             origins,
             directions,
@@ -294,10 +294,8 @@ class Model:
         points, directions = both.reshape(2, -1, 3)
         if not np.isfinite(both).all() or not directions.any(axis=1).all():
             raise NerfError("Points and directions must be finite, and no direction may be zero.")
-        return both.shape[1:-1], self._to_scene(points), directions
-
-    def _to_scene(self, points: np.ndarray) -> np.ndarray:
-        return self.scene.space.from_input(points).clip(-1e9, 1e9).astype(np.float32)  # no overflow
+        inside = self.scene.space.from_input(points).clip(-1e9, 1e9)  # finite in float32 too
+        return both.shape[1:-1], inside.astype(np.float32), directions
 
 
 def _copy_to_host(traced: Traced, whole: Traced, part: slice) -> None:
