@@ -9,7 +9,7 @@ import tyro
 from matplotlib.figure import Figure
 
 from taichi_nerf import api
-from taichi_nerf.capture.record import spread
+from taichi_nerf.capture.thinning import spread
 from taichi_nerf.devices.choice import Arch
 
 DOWNSCALES = {"lego": 1, "chair": 1, "fox": 2, "fern": 8}

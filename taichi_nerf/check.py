@@ -10,6 +10,7 @@ from taichi_nerf.capture.camera import Camera
 from taichi_nerf.capture.choices import KIND_NAMES, Axes, Kind, MaskUse
 from taichi_nerf.capture.framing import frame
 from taichi_nerf.capture.limits import check_trained_sizes
+from taichi_nerf.capture.paths import scene_name
 from taichi_nerf.capture.record import BYTES_PER_PIXEL, Capture
 from taichi_nerf.command import clean_exit, parse, say
 from taichi_nerf.errors import NerfError
@@ -90,10 +91,7 @@ def _describe_lenses(cameras: Sequence[Camera]) -> str:
 def _draw(options: Options, capture: Capture, up: Sequence[float], centre: Sequence[float]) -> None:
     from taichi_nerf.outputs.camera_plot import write_camera_plot
 
-    scene = options.scene.resolve()
-    path = options.out or Path(
-        "runs", f"{(scene if scene.is_dir() else scene.parent).name}-cameras.png"
-    )
+    path = options.out or Path("runs", f"{scene_name(options.scene)}-cameras.png")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     write_camera_plot(path, capture, up, centre, f"{capture.format}: {capture}")

@@ -38,8 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def export_cameras(options: Options) -> None:
-    for setting in fields(SurfaceSettings):
-        if getattr(options, setting.name) != setting.default:
+    unused = {"crop", "no_crop", *(setting.name for setting in fields(SurfaceSettings))}
+    for setting in fields(options):
+        if setting.name in unused and getattr(options, setting.name) != setting.default:
             raise NerfError(
                 f"A .json file holds cameras. For {flag(setting.name)}, end --out in .ply."
             )
@@ -47,7 +48,9 @@ def export_cameras(options: Options) -> None:
     from taichi_nerf import api
 
     with options.open() as model:
-        api.write_cameras(options.out, model.cameras, *_photos(model.origin, options.out))
+        names, masks = _photos(model.origin, options.out)
+        # In the scene's own axes, which then hold for its file of test views too.
+        api.write_cameras(options.out, model.cameras, names, masks, model.origin.axes)
     poses = "refined" if model.settings.refine_poses == "on" else "as given"
     say(f"Saved {len(model.origin.cameras)} cameras, their poses {poses}, in {options.out}.")
 

@@ -1,5 +1,6 @@
 """Reading JSON, and writing files so that a crash or a full disk never leaves half of one."""
 
+import itertools
 import json
 import os
 import re
@@ -8,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from filelock import FileLock, Timeout
 
 from taichi_nerf.errors import NerfError
 
@@ -49,6 +52,26 @@ def _replace(partial: Path, path: Path) -> None:
             return os.replace(partial, path)
         time.sleep(0.25)
     os.replace(partial, path)
+
+
+def take_lock(lock_file: Path, folder: Path, doing: str) -> FileLock:
+    """Keep other processes out of a folder, until the lock is released or this process ends."""
+    with writing(folder):
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(lock_file, timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise NerfError(
+                f"Another process is {doing} {folder}. Wait for it, or choose another --out."
+            ) from None
+    return lock
+
+
+def free_path(wanted: Path) -> Path:
+    """NAME, or else NAME-2 and so on: the first that does not exist."""
+    others = (wanted.with_name(f"{wanted.name}-{n}") for n in itertools.count(2))
+    return next(path for path in itertools.chain([wanted], others) if not path.exists())
 
 
 def write_json(path: Path, document: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ from taichi_nerf.command import clean_exit, command_line, parse, say
 from taichi_nerf.errors import NerfError
 from taichi_nerf.preparation.footage import find_footage, is_video, sign_of_poses
 from taichi_nerf.preparation.pipeline import prepare_in
-from taichi_nerf.preparation.scene_folder import SceneFolder
+from taichi_nerf.preparation.scene_folder import SceneFolder, latest_settings
 from taichi_nerf.preparation.settings import PrepareSettings
 
 
@@ -34,14 +34,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
         say(f"Next: {command_line('train', scene)}")
 
 
-def prepare(options: Options, runs: Path = Path("runs")) -> Path:
+def prepare(options: Options) -> Path:
     footage = find_footage(absolute(options.source))
     if options.out:
         scene = SceneFolder(absolute(options.out), footage, options.settings)
     else:
-        scene = SceneFolder.default(absolute(runs / "scenes"), footage, options.settings)
+        scene = SceneFolder.default(absolute("runs/scenes"), footage, options.settings)
+    return _make(scene, options.overwrite)
+
+
+def _make(scene: SceneFolder, overwrite: bool = False) -> Path:
     try:
-        prepared = prepare_in(scene, options.overwrite, say)
+        prepared = prepare_in(scene, overwrite, say)
     except KeyboardInterrupt:
         say("Stopped. The same command goes on from the last finished stage.")
         raise
@@ -65,7 +69,7 @@ def with_poses(arguments: Sequence[str], scene: Path | None, run: Path | None) -
     ]
     if not places:  # the scene is a stored run's
         return words
-    if sign := sign_of_poses(find_footage(source)):
+    if sign := sign_of_poses(footage := find_footage(source)):
         raise NerfError(
             f"{source} has no poses that can be read, but {sign} seems meant to hold some. "
             "Mend that, or give the folder of a single scene. To estimate new poses instead: "
@@ -75,7 +79,9 @@ def with_poses(arguments: Sequence[str], scene: Path | None, run: Path | None) -
         say(f"{source.parent} has poses already. To train on those, give that folder.")
     # A flag's value may be spelt like the folder, as in: train object --kind object
     place = min(places, key=lambda place: before[place].startswith("-"))
-    words[place] = str(prepare(Options(source), absolute(run).parent))
+    scenes = absolute(run).parent / "scenes"
+    folder = SceneFolder.default(scenes, footage, latest_settings(scenes, footage))
+    words[place] = str(_make(folder))
     return words
 
 

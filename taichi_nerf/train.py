@@ -42,7 +42,8 @@ def train(options: Options) -> None:
     foresee(options.arch)
     # Imported late, so that --help and mistakes in the options need not wait for Taichi.
     from taichi_nerf.capture.folder import load_capture
-    from taichi_nerf.capture.record import check_readable, spread
+    from taichi_nerf.capture.record import check_readable
+    from taichi_nerf.capture.thinning import spread
     from taichi_nerf.methods.defaults import useful_pixels
     from taichi_nerf.methods.memory import room_for_photos
     from taichi_nerf.outputs.progress import TrainingBar

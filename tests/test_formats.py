@@ -23,9 +23,11 @@ from small_scenes import side_by_side
 from taichi_nerf.capture.folder import load_capture
 from taichi_nerf.capture.framing import frame
 from taichi_nerf.errors import NerfError
+from taichi_nerf.outputs.camera_paths import write_cameras
 
 pytestmark = pytest.mark.once
 
+OTHER_AXES = {"opengl": "opencv", "opencv": "opengl"}
 NAMED_FORMATS = [name for name in WRITERS if name != "LLFF"]
 
 
@@ -288,6 +290,30 @@ def test_a_json_that_names_its_axes_needs_no_option(scene):
     write_json(scene, lambda number: {"transform_matrix": flipped[number]}, axes="opencv")
     assert_clean(load_capture(scene))
     assert_clean(load_capture(scene, axes="opencv"))
+
+
+@pytest.mark.parametrize("axes", ["opengl", "opencv"])
+def test_a_test_file_may_name_other_axes_than_the_training_file(scene, axes):
+    for file, own, part in (("train", axes, slice(9)), ("test", OTHER_AXES[axes], slice(9, 12))):
+        names = [f"images/{name}" for name in NAMES[part]]
+        write_cameras(scene / f"transforms_{file}.json", CAMERAS[part], names, axes=own)
+    assert_clean(load_capture(scene))
+
+
+def test_photos_have_not_moved_just_because_most_test_photos_are_absent(scene):
+    write_cameras(scene / "transforms_train.json", CAMERAS[:9], [f"images/{n}" for n in NAMES])
+    names = [f"images/{number:02d}.png" for number in range(9, 45)]
+    write_cameras(scene / "transforms_test.json", CAMERAS[9:] * 12, names)
+    assert_clean(capture := load_capture(scene))
+    assert "not where" not in notes(capture)
+
+
+def test_a_model_with_an_unknown_lens_gives_way_to_its_undistorted_copy(scene):
+    write_colmap(scene, lens=lambda _: ("FOV", 64, 48, [70, 70, 32, 24, 0.1]))
+    write_colmap(scene, place="dense/0/sparse")
+    write_photos(scene / "dense/0/images")
+    assert_clean(capture := load_capture(scene))
+    assert "FOV is not supported" in notes(capture)
 
 
 def test_a_file_that_cannot_be_opened_is_named(scene):

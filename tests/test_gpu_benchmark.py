@@ -6,9 +6,12 @@ import sys
 import threading
 import time
 from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
+from benchmarks.gpu.plan import plan
 from benchmarks.gpu.turns import MY_TURN, take_turns
 
 pytestmark = [
@@ -52,3 +55,9 @@ def test_at_the_deadline_jobs_are_ended_and_their_findings_kept(monkeypatch):
         assert found["status"] == "out of time"
         with pytest.raises(ProcessLookupError):
             os.kill(found["pid"], 0)
+
+
+def test_every_swept_constant_exists_and_is_changed():
+    swept = [getattr(job, "constants", {}) for job in plan(Path(), "cuda").values()]
+    changes = [resolve_name(name) != value for each in swept for name, value in each.items()]
+    assert changes and all(changes)

@@ -283,6 +283,14 @@ def test_scores_leave_out_ignored_pixels_and_the_crop(model, tmp_path):
     assert score.ssim == pytest.approx(wanted, abs=1e-4)
 
 
+@pytest.mark.parametrize("alpha_counts", [True, False])
+def test_gaps_in_a_photo_are_scored_only_if_they_were_trained_on(model, monkeypatch, alpha_counts):
+    monkeypatch.setattr(model, "origin", replace(model.origin, alpha_counts=alpha_counts))
+    photo = np.dstack([model.render(CAMERA).colour, np.ones((48, 48))])
+    photo[20:28, 20:28] = 0
+    assert (api.evaluate(model, [api.View("a", CAMERA, photo)]).psnr < 40) == alpha_counts
+
+
 def test_the_preview_is_the_first_scored_frame(model, tmp_path, monkeypatch):
     frame, rendered = model.render(CAMERA), []
     monkeypatch.setattr(model, "render", lambda camera, cropped: rendered.append(camera) or frame)
@@ -313,7 +321,9 @@ def test_exported_cameras_lead_to_the_same_photos_and_masks(
     if kind == "JSON":
         write_photos(tmp_path / "images")
         write_photos(tmp_path / "hidden")
-        write_json(tmp_path, lambda n: {"mask_path": "hidden/03.png"} if n == 3 else {})
+        write_json(
+            tmp_path, lambda n: {"mask_path": "hidden/03.png"} if n == 3 else {}, axes="opencv"
+        )
     else:
         write_photos(tmp_path / "images_2", size=(32, 24))
         write_photos(tmp_path / "masks", ["03.png.png"])
@@ -321,11 +331,13 @@ def test_exported_cameras_lead_to_the_same_photos_and_masks(
     capture = api.load_capture(tmp_path, 2)
     cameras, names = zip(*((view.camera, view.name) for view in capture.train), strict=True)
     origin = replace(model.origin, cameras=cameras, names=names, folder=tmp_path, downscale=2)
-    monkeypatch.setattr(model, "origin", origin)
+    monkeypatch.setattr(model, "origin", replace(origin, axes=capture.axes))
     api.save_run(model, run := tmp_path / "run")
     call(export, run, "--out", tmp_path / "again.json")
     again = in_order(api.load_capture(tmp_path / "again.json"))
     assert [(v.source, v.mask) for v in again] == [(v.source, v.mask) for v in capture.train]
+    assert all(view.camera.is_close_to(c) for view, c in zip(again, cameras, strict=True))
+    assert api.load_capture(tmp_path / "again.json").axes == capture.axes
     assert again[2].mask.path.name.startswith("03.png")
     capture.pose_file.unlink()
     (tmp_path / "again.json").unlink()
@@ -499,6 +511,8 @@ def test_mistakes_are_reported_before_any_rendering(run, tmp_path, capsys, monke
     refused("only for --path held-out", render, "--out a --scene .")
     refused("is for --points", export, "--out a.ply --count 1000000")
     refused("For --resolution, end", export, "--out a.json --resolution 64")
+    refused("For --no-crop, end", export, "--out a.json --no-crop")
+    refused("has no --fps", render, "--out a --fps 24")
     refused("--length", render, "--out a --length 65537")
     refused("--size: the image size", render, "--out a --size 20000 20000")
     refused("already exists", render, "--out old.mp4")

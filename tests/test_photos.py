@@ -1,11 +1,14 @@
 """Photos of a scene on disk: their size, their orientation and their masks."""
 
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageFile
 from scene_files import (
+    CAMERAS,
     NAMES,
     WRITERS,
     assert_clean,
@@ -18,8 +21,12 @@ from scene_files import (
     write_nerfstudio,
     write_photos,
 )
+from scipy.linalg import block_diag
+from scipy.spatial.transform import Rotation
 
+from taichi_nerf.capture.backdrop import find_backdrop, thumbnail
 from taichi_nerf.capture.folder import load_capture
+from taichi_nerf.capture.framing import frame
 from taichi_nerf.capture.images import read_rgba
 from taichi_nerf.capture.masks import Mask
 from taichi_nerf.errors import NerfError
@@ -109,6 +116,38 @@ def test_exif_rotation_is_left_when_the_cameras_match_the_stored_pixels(scene):
     for number, orientation in enumerate([6, 3, 8]):
         save(scene / "images" / NAMES[number], picture(number), exif=tagged(orientation))
     assert_clean(load_capture(scene))
+
+
+@pytest.mark.parametrize("orientation, turns", [(6, 1), (3, 2), (8, 3)])
+def test_photos_stored_on_their_side_still_tell_which_way_is_up(scene, orientation, turns):
+    roll = Rotation.from_euler("z", -90 * turns, degrees=True).as_matrix()
+    poses = [camera.pose @ block_diag(roll, 1) for camera in CAMERAS]
+    write_json(scene, lambda n: {"transform_matrix": poses[n].tolist()}, w=None, h=None)
+    for number, name in enumerate(NAMES):
+        save(scene / "images" / name, np.rot90(picture(number), turns), exif=tagged(orientation))
+    capture = load_capture(scene)
+    assert not capture.train[0].turned
+    np.testing.assert_allclose(frame(capture).up, (0, 0, 1), atol=0.01)
+
+
+def test_heic_photos_are_read_by_a_process_that_has_prepared_none(scene):
+    pillow_heif = pytest.importorskip("pillow_heif")
+    names = [name.replace("png", "HEIC") for name in NAMES]
+    for number, name in enumerate(names):
+        pillow_heif.from_pillow(Image.fromarray(picture(number))).save(scene / "images" / name)
+    write_json(scene, names=names)
+    command = [sys.executable, "-m", "taichi_nerf.check", scene, "--out", scene / "cameras.png"]
+    assert "10 photos of 64x48" in subprocess.check_output(command, text=True)
+
+
+@pytest.mark.parametrize("use, counts", [("empty", True), ("ignore", False)])
+def test_even_a_small_mask_can_mean_empty_space(scene, use, counts):
+    write_json(scene)
+    for name in NAMES:
+        save(scene / "masks" / name, np.mgrid[:48, :64][0] > 1)
+    views = load_capture(scene, masks=use).train
+    backdrop = find_backdrop([thumbnail(view.read()) for view in views], views)
+    assert backdrop.alpha_counts == counts and not backdrop.has_silhouettes
 
 
 def test_portrait_and_landscape_photos_mix(scene):

@@ -258,6 +258,10 @@ def test_train_prepares_once_and_resumes_the_same_run(arc, tmp_path, monkeypatch
     assert api.load_capture(first.scene).full_size == (240, 320)
     assert capsys.readouterr().out.count("Estimating poses") == 1
 
+    again = api.prepare(clip, "runs/scenes/again", api.PrepareSettings(frames=10))
+    train.main([clip.name])
+    assert trained[-1].scene == again.scene
+
     photos, scene = arc
     train.main(["--out", str(scene.parents[1] / "run"), str(photos)])
     assert trained[-1].scene == scene

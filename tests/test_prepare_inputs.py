@@ -13,6 +13,7 @@ from PIL.ExifTags import Base as Tag
 
 from benchmarks import phone
 from taichi_nerf.errors import NerfError
+from taichi_nerf.outputs.pictures import write_png
 from taichi_nerf.preparation import video
 from taichi_nerf.preparation.footage import find_footage
 from taichi_nerf.preparation.frames import extract_frames
@@ -197,6 +198,15 @@ def test_photos_of_200_megapixels_are_read(folders, view):
         view.save(source / f"{name}.jpg")
     assert copy_photos(find_footage(source), out, DEFAULTS)[1] == []
     assert Image.open(out / "a.jpg").size == (1920, 1440)
+
+
+def test_our_own_pictures_among_the_photos_are_left_out(folders, view):
+    photos, renders = folders
+    for number in range(8):
+        view.save(photos / f"{number}.png")
+        write_png(renders / f"{number}.png", np.asarray(view))
+    assert find_footage(photos.parent).files == find_footage(photos).files
+    assert len(find_footage(renders).files) == 8
 
 
 def test_what_is_not_footage_is_refused_by_name(tmp_path):

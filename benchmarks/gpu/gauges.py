@@ -17,7 +17,7 @@ from benchmarks.gpu.turns import Findings
 from taichi_nerf import api
 from taichi_nerf.capture.camera import Size
 from taichi_nerf.capture.images import on_white
-from taichi_nerf.capture.record import spread
+from taichi_nerf.capture.thinning import spread
 from taichi_nerf.outputs.metrics import psnr
 from taichi_nerf.rays.lens import pack_cameras
 from taichi_nerf.runtime.transfer import to_device

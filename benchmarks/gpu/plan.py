@@ -23,7 +23,6 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "refining_steps=1000": {"refining_steps": 1000},
 }
 CONSTANTS: dict[str, dict[str, Any]] = {
-    "indexed_vectors": {"taichi_nerf.runtime.backend.Backend.shifts_vectors": False},
     "unfused": {f"{FUSED}.WIDEST": 0},
     "fused_tile=64x128": {f"{FUSED}.ROWS": 64, f"{FUSED}.THREADS": 128},
     "fused_blocks=4096": {f"{FUSED}.BLOCKS": 4096},
@@ -31,8 +30,7 @@ CONSTANTS: dict[str, dict[str, Any]] = {
     "rays_per_launch=131072": {"taichi_nerf.tracing.frame.CUDA_RAYS_PER_LAUNCH": 2**17},
 }
 TAICHI_OPTIONS = {"saturating_grid_dim": 2048, "default_gpu_block_dim": 256}
-SCENE = "taichi_nerf.methods.scene"
-ONE_PART = {f"{SCENE}.GPU_ACTIVATIONS": 2**30, f"{SCENE}.WIDEST_BUFFER": 2**28}
+ONE_PART = {"taichi_nerf.methods.scene.GPU_ACTIVATIONS": 2**30}
 CLASSIC_CONSTANTS = {"THREADS": 256, "SLAB": 32, "BLOCKS": 4096}
 
 

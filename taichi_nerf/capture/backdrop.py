@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from taichi_nerf.capture.record import View
+
 FLAT_TOLERANCE = 4  # levels of 255: room for JPEG's noise
 FLAT_SHARE = 0.8  # of a typical photo's edge; a burnt-out sky fills less
 LEAST_AREA = 0.1  # of the photos; less is a border, or the corners that undistortion leaves
@@ -14,6 +16,7 @@ class Backdrop(NamedTuple):
     transparent: bool
     flat: bool
     colour: np.ndarray  # from 0 to 1: white under transparency, else that of the photos' edges
+    alpha_counts: bool  # whether a transparent pixel is empty space, or just a gap in its photo
 
     @property
     def has_silhouettes(self) -> bool:
@@ -26,15 +29,17 @@ def thumbnail(rgba: np.ndarray, side: int = 48) -> np.ndarray:
     return rgba[rows[:, None], columns]
 
 
-def find_backdrop(thumbnails: Sequence[np.ndarray], fisheye: bool = False) -> Backdrop:
-    """The black around a `fisheye`'s circle is no backdrop."""
+def find_backdrop(thumbnails: Sequence[np.ndarray], views: Sequence[View]) -> Backdrop:
+    """From thumbnails of some of the views."""
     pixels = np.array(thumbnails)
     clear = (pixels[..., 3] < 250).mean(axis=(1, 2))
-    if np.mean(clear > 0) >= 0.5 and clear.mean() >= LEAST_AREA:
-        return Backdrop(transparent=True, flat=False, colour=np.ones(3))
+    transparent = bool(np.mean(clear > 0) >= 0.5 and clear.mean() >= LEAST_AREA)
+    if transparent or any(view.mask and view.mask.meaning == "empty" for view in views):
+        return Backdrop(transparent, flat=False, colour=np.ones(3), alpha_counts=True)
     edge = np.ones(pixels.shape[1:3], bool)
     edge[1:-1, 1:-1] = False
     colour = np.median(pixels[:, edge, :3], axis=(0, 1)).round().astype(np.int16)
     plain = np.abs(pixels[..., :3] - colour).max(axis=-1) <= FLAT_TOLERANCE
     flat = np.median(plain[:, edge].mean(axis=1)) >= FLAT_SHARE and plain.mean() >= 2 * LEAST_AREA
-    return Backdrop(False, bool(flat and not fisheye), colour / 255)
+    flat = flat and not views[0].camera.fisheye  # the black around its circle is no backdrop
+    return Backdrop(False, bool(flat), colour / 255, alpha_counts=False)

@@ -11,8 +11,8 @@ import scipy  # its submodules load when first used
 from taichi_nerf.capture import colmap_binary, colmap_text
 from taichi_nerf.capture.camera import Camera, Size, check_pose_numbers, flip_axes
 from taichi_nerf.capture.colmap_records import CameraRecord, ImageRecord
-from taichi_nerf.capture.lenses import camera_with_lens
-from taichi_nerf.capture.listing import MAKING_POSES, Entry, Listing
+from taichi_nerf.capture.lenses import camera_with_lens, supported_model
+from taichi_nerf.capture.listing import MAKING_POSES, Entry, Listing, blaming
 from taichi_nerf.capture.paths import (
     SceneFiles,
     find_named,
@@ -61,6 +61,9 @@ def read_listing(model: Path, files: SceneFiles) -> Listing:
     if not cameras or not images:
         empty = images_path if cameras else cameras_path
         raise NerfError(f"{empty} holds no records. Export the model again. {MAKING_POSES}")
+    with blaming(str(cameras_path)):  # now, so that an undistorted model can take this one's place
+        for used in {image.camera_id for image in images} & cameras.keys():
+            supported_model(cameras[used][0])
     entries = [
         Entry(image.name, f"{images_path}, '{image.name}'", partial(_camera, image, cameras))
         for image in images

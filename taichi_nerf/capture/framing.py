@@ -17,12 +17,15 @@ import scipy  # its submodules load when first used
 from taichi_nerf.capture.backdrop import Backdrop, find_backdrop, thumbnail
 from taichi_nerf.capture.camera import Camera
 from taichi_nerf.capture.choices import Kind
-from taichi_nerf.capture.record import Capture, View, spread
+from taichi_nerf.capture.record import Capture, View
+from taichi_nerf.capture.thinning import spread
 from taichi_nerf.errors import NerfError
 
 Triple = tuple[float, float, float]
 
 CORNERS = np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
+# Where the upright picture's top is in the camera's frame, by the EXIF orientations that move it.
+TOPS = {3: (0, -1, 0), 4: (0, -1, 0), 5: (-1, 0, 0), 6: (-1, 0, 0), 7: (1, 0, 0), 8: (1, 0, 0)}
 MOST_POINTS = 10_000
 FORWARD_ANGLE = np.radians(25)  # the most that a forward-facing camera turns from the others
 SUBJECT_SHARE = 0.6  # of the way from the cameras' focus out to them
@@ -52,7 +55,7 @@ def frame(capture: Capture, backdrop: Backdrop | None = None, kind: Kind | None 
     if backdrop is None:
         with ThreadPoolExecutor() as pool:
             thumbnails = list(pool.map(_thumbnail, spread(capture.train, 8)))
-        backdrop = find_backdrop(thumbnails, cameras[0].fisheye)
+        backdrop = find_backdrop(thumbnails, capture.train)
     positions, axes = _positions_and_axes(cameras)
     focus, converge = _focus(positions, axes)
     if kind is None and _face_away(capture):
@@ -86,13 +89,21 @@ def frame(capture: Capture, backdrop: Backdrop | None = None, kind: Kind | None 
         clearance = np.minimum(
             clearance, 0.8 * scipy.spatial.KDTree(points).query(positions, [10])[0][:, 0]
         )
-    up, centre = _triple(up_direction(cameras)), _triple(focus)
-    return Framing(kind, up, centre, float(radius), float(nearest.min()), clearance)
+    up = up_direction(cameras, [view.orientation for view in capture.train])
+    return Framing(
+        kind, _triple(up), _triple(focus), float(radius), float(nearest.min()), clearance
+    )
 
 
-def up_direction(cameras: Sequence[Camera]) -> np.ndarray:
-    """People hold cameras level: up is square to their right axes, and near their own up axes."""
-    rights, ups = (np.array([camera.pose[:3, axis] for camera in cameras]) for axis in (0, 1))
+def up_direction(cameras: Sequence[Camera], orientations: Sequence[int] = ()) -> np.ndarray:
+    """People hold cameras level: up is square to their right axes, and near their own up axes.
+
+    A phone that is held upright stores its photo on its side, with an EXIF orientation to say so.
+    """
+    tops = [TOPS.get(tag, (0, 1, 0)) for tag in orientations or [1] * len(cameras)]
+    rotations = np.array([camera.pose[:3, :3] for camera in cameras])
+    ups = np.einsum("nij,nj->ni", rotations, tops)
+    rights = np.cross(ups, rotations[:, :, 2])
     if np.linalg.norm(ups.mean(axis=0)) < 1e-3:
         return ups[0]
     levelled = np.linalg.solve(rights.T @ rights / len(rights) + 0.01 * np.eye(3), ups.mean(axis=0))

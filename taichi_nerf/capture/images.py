@@ -14,7 +14,8 @@ from PIL import ExifTags, Image, ImageOps
 
 from taichi_nerf.capture.camera import Size
 from taichi_nerf.capture.limits import MAX_PIXELS, check_image_size
-from taichi_nerf.errors import NerfError
+from taichi_nerf.capture.paths import HEIF_TYPES
+from taichi_nerf.errors import INSTALLING_PREPARE, NerfError
 
 HUGE = 2**26  # pixels
 _decoding_huge = threading.Lock()
@@ -48,6 +49,8 @@ class Header(NamedTuple):
 @contextmanager
 def opened(path: Path) -> Iterator[Image.Image]:
     """An image of a size within the limits, of which only the header has been read so far."""
+    if path.suffix.lower() in HEIF_TYPES:
+        _teach_pillow_heif(path)
     try:
         with Image.open(path) as image:
             check_image_size(*image.size)
@@ -56,6 +59,14 @@ def opened(path: Path) -> Iterator[Image.Image]:
         raise UnreadableImage(path, f"it claims more than {MAX_PIXELS:,} pixels") from None
     except Exception as error:  # Pillow's plugins raise whatever their parsers run into
         raise UnreadableImage(path, str(error).strip() or type(error).__name__) from None
+
+
+def _teach_pillow_heif(path: Path) -> None:
+    try:
+        import pillow_heif
+    except ModuleNotFoundError:
+        raise NerfError(f"{path} needs pillow_heif to be read. {INSTALLING_PREPARE}") from None
+    pillow_heif.register_heif_opener(thumbnails=False)
 
 
 def turn_to_decode(file: Image.Image) -> AbstractContextManager[object]:

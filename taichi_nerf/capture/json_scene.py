@@ -13,20 +13,18 @@ from taichi_nerf.capture.listing import Entry, Listing, Split, blaming
 from taichi_nerf.capture.masks import Mask
 from taichi_nerf.capture.paths import Parts, SceneFiles, find_named, natural_order, parts, visible
 from taichi_nerf.capture.transforms import (
-    INTRINSICS,
     Document,
     Frame,
+    dialect,
     frame_camera,
     frames_of,
+    overruling_intrinsics,
     read_document,
 )
 from taichi_nerf.errors import NerfError
 
 TRAIN_FILES = ("transforms_train.json", "transforms.json")
 HELD_OUT_FILES = ("transforms_test.json", "transforms_val.json")
-
-NGP_KEYS = {"aabb_scale", "aabb", "scale", "offset", "is_fisheye", "x_fov"}
-NERFSTUDIO_KEYS = {"camera_model", "applied_transform", "ply_file_path", "train_filenames"}
 
 
 def find_files(folder: Path) -> list[Path]:
@@ -38,7 +36,7 @@ def find_files(folder: Path) -> list[Path]:
 def read_listing(path: Path, files: SceneFiles) -> Listing:
     document = read_document(path)
     entries, notes = _entries(path, document, files)
-    kind = _dialect(document)
+    kind = dialect(document)
     if kind != "Blender":  # COLMAP left these in any order, and every 8th should be well spread
         entries.sort(key=lambda entry: natural_order(entry.name))
     entries = _split_by_lists(path, document, entries)
@@ -63,32 +61,21 @@ def _lists_frames(path: Path) -> bool:
     return False
 
 
-def _dialect(document: Document) -> str:
-    keys = document.keys() | document["frames"][0].keys()
-    if keys & NGP_KEYS:
-        return "instant-ngp"
-    if "camera_angle_x" not in keys and keys & NERFSTUDIO_KEYS:
-        return "nerfstudio"
-    return "instant-ngp" if keys.intersection(INTRINSICS) else "Blender"
-
-
 def _entries(path: Path, document: Document, files: SceneFiles) -> tuple[list[Entry], list[str]]:
     frames, notes = frames_of(document), []
-    if _dialect(document) == "nerfstudio":
-        shared = {key: document[key] for key in INTRINSICS if key in document}
-        if any(frame.get(key) != value for frame in frames for key, value in shared.items()):
-            frames = [frame.new_child(shared) for frame in frames]
-            notes.append(
-                f"{path.name} has intrinsics at the top and in its frames. As in nerfstudio, those "
-                "at the top count: delete them to use the frames' own."
-            )
+    if overruling_intrinsics(document):
+        notes.append(
+            f"{path.name} has intrinsics at the top and in its frames. As in nerfstudio, those "
+            "at the top count: delete them to use the frames' own."
+        )
     entries = []
     for index, frame in enumerate(frames):
         with blaming(place := f"{path}, frame {index}"):
             if not parts(name := _tidy(frame.get("file_path", ""))):
                 raise NerfError("it has no 'file_path'")
             mask = _mask(frame, name, files)
-        entries.append(Entry(name, place, partial(frame_camera, frame), mask=mask))
+        camera = partial(frame_camera, frame)
+        entries.append(Entry(name, place, camera, mask=mask, axes=document.get("axes")))
     return entries, notes
 
 

@@ -29,6 +29,7 @@ class Entry:
     split: Split = "train"
     mask: Mask | None = None  # one that the file itself names
     depth_range: tuple[float, float] | None = None
+    axes: Axes | None = None  # if its own file names them
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from taichi_nerf.capture.camera import Camera, Size, check_pose_numbers
 from taichi_nerf.capture.limits import MAX_COORDINATE, check_camera_count
 from taichi_nerf.capture.listing import MAKING_POSES, Entry, Listing
 from taichi_nerf.capture.paths import PhotoSet, SceneFiles, photos_in, reduction_of, visible
-from taichi_nerf.capture.thinning import thinned
+from taichi_nerf.capture.thinning import spread
 from taichi_nerf.errors import NerfError
 
 FILE_NAME = "poses_bounds.npy"
@@ -88,7 +88,7 @@ def _model_points(rows: np.ndarray, files: SceneFiles) -> np.ndarray:
 
 def _lie_within_depths(points: np.ndarray, rows: np.ndarray) -> bool:
     """Points of another reconstruction have another frame and scale, and fail this."""
-    sample, shares = thinned(points, 2000), []
+    sample, shares = spread(points, 2000), []
     for row in rows:
         _, _, back, position, _ = row[:15].reshape(3, 5).T
         depths = (position - sample) @ back

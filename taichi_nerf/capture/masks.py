@@ -26,7 +26,7 @@ from taichi_nerf.capture.images import (
     upright,
 )
 from taichi_nerf.capture.paths import NAMESAKE_FOLDER, Parts, SceneFiles, parts, reduction_of
-from taichi_nerf.capture.thinning import thinned
+from taichi_nerf.capture.thinning import spread
 from taichi_nerf.errors import NerfError
 
 Meaning = Literal["ignore", "empty"]
@@ -150,6 +150,6 @@ def apply_use(masks: Sequence[Mask | None], use: MaskUse) -> tuple[list[Mask | N
 
 def _apparent_meaning(masks: Sequence[Mask]) -> Meaning:
     """Silhouettes remove most of the frame's edge, and unlike a lens's rim they change."""
-    kept = np.array([mask.kept((64, 64)) > 127 for mask in thinned(masks, 5)])
+    kept = np.array([mask.kept((64, 64)) > 127 for mask in spread(masks, 5)])
     edge = np.hstack([kept[:, 0], kept[:, -1], kept[:, :, 0], kept[:, :, -1]])
     return "empty" if edge.mean() < 0.5 and (kept != kept[0]).any() else "ignore"

@@ -14,12 +14,14 @@ from taichi_nerf.errors import NerfError
 Parts = tuple[str, ...]
 
 EXTENSIONS = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp")  # that a path may omit
-PHOTO_TYPES = (*EXTENSIONS, ".heic", ".heif", ".hif", ".avif")
+HEIF_TYPES = (".heic", ".heif", ".hif")
+PHOTO_TYPES = (*EXTENSIONS, *HEIF_TYPES, ".avif")
 DEEPEST = 6  # folders below the scene's
 REDUCED_FOLDER = re.compile(r"(images|masks)_([1-9]\d*)")
 # Pictures in these folders share the photos' names, but show something else.
 NAMESAKE_FOLDER = re.compile(r"train|val|test|images_\d+|.*(mask|depth|normal).*")
 SIDECAR = re.compile(r"dynamic_mask_.*|.*\.alpha\.\w+|.*\.jpe?g\.png")
+OUR_MARK = "Software", "taichi_nerf"  # in the PNGs that we write, lest they pass for photos
 NAME_OF_POSES = re.compile(r"transforms.*\.json|sparse|poses_bounds\.npy", re.IGNORECASE)
 
 
@@ -37,6 +39,12 @@ class PhotoSet(NamedTuple):
 
 def absolute(path: str | Path) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def scene_name(scene: Path) -> str:
+    """That of its folder, also if one of its files of poses was given."""
+    scene = scene.resolve()
+    return (scene.parent if scene.is_file() else scene).name or "scene"
 
 
 def natural_order(path: str | Path) -> list[str]:
@@ -104,7 +112,8 @@ class SceneFiles:
         if usable := [photos for photos in sets if 2 * photos.found >= len(written)]:
             return usable
         moved = [at or self._moved(path) for path, at in zip(written, sets[0].paths, strict=True)]
-        return [PhotoSet(_each_once(written, moved), moved=True)]
+        by_name = PhotoSet(_each_once(written, moved), moved=True)
+        return [by_name if by_name.found > sets[0].found else sets[0]]
 
     def find(self, written: str) -> Path | None:
         """The file at that path; else the one under the folder whose whole path ends it."""

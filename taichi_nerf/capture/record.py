@@ -14,7 +14,7 @@ from taichi_nerf.capture.choices import Axes, MaskUse
 from taichi_nerf.capture.images import Photo, read_rgba
 from taichi_nerf.capture.limits import MAX_CAMERAS, check_trained_sizes
 from taichi_nerf.capture.masks import Mask
-from taichi_nerf.capture.thinning import thinned
+from taichi_nerf.capture.thinning import spread
 from taichi_nerf.errors import NerfError
 
 HOLD_OUT_EVERY = 8  # in captures that name no test views
@@ -31,6 +31,7 @@ class View:
     depth_range: tuple[float, float] | None = None  # of what it shows, along the view axis
     mask: Mask | None = None
     turned: bool = False  # whether the photo's EXIF orientation is applied
+    orientation: int = 1  # one that is not applied, and so tells how the camera was held
     _ignored_bits: list[np.ndarray] = field(default_factory=list, init=False, repr=False)
 
     def downscaled(self, factor: float) -> "View":
@@ -82,7 +83,7 @@ class Capture:
         """At most so many of the sparse points; None if there are too few to go by."""
         if self.points is None or len(self.points) < 20:
             return None
-        return thinned(self.points, most)
+        return spread(self.points, most)
 
     def downscaled(self, factor: float) -> "Capture":
         check_downscale(factor)
@@ -118,11 +119,6 @@ def split(views: Sequence[Item], every: int) -> tuple[tuple[Item, ...], tuple[It
     """Training and held-out views: every `every`th is held out, from the first; 0 keeps all."""
     held_out = tuple(views[::every]) if every else ()
     return tuple(view for index, view in enumerate(views) if not every or index % every), held_out
-
-
-def spread(views: Sequence[View], most: int) -> list[View]:
-    """At most `most` of the views, evenly spaced."""
-    return [views[i] for i in np.linspace(0, len(views), min(most, len(views)), False, dtype=int)]
 
 
 def check_readable(views: Sequence[View]) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from taichi_nerf.capture.camera import Camera
-from taichi_nerf.capture.record import Capture, View, spread
-from taichi_nerf.capture.thinning import thinned
+from taichi_nerf.capture.record import Capture, View
+from taichi_nerf.capture.thinning import spread
 
 FEW_PHOTOS = 15
 PHOTOS_DECODED = 64  # enough to judge by, and still a matter of seconds
@@ -65,7 +65,7 @@ def _folds(camera: Camera) -> bool:
 
 
 def _points(views: Sequence[View], points: np.ndarray) -> Iterator[str]:
-    sample = thinned(points, 2000)
+    sample = spread(points, 2000)
     blind = [np.mean((sample - v.camera.position) @ v.camera.forward > 0) < 0.01 for v in views]
     yield from _among(views, blind, "face away from all the sparse points")
 

@@ -24,6 +24,8 @@ INTRINSICS = ("w", "h", "fl_x", "fl_y", "cx", "cy", *DISTORTION_KEYS)
 OTHER_LENS_KEYS = ("latlong", "equirectangular", "orthographic", "ftheta_p0")
 FOCAL_KEYS = [(f"fl_{axis}", f"camera_angle_{axis}", f"{axis}_fov") for axis in "xy"]
 ANY_FOCAL_KEY = {*FOCAL_KEYS[0], *FOCAL_KEYS[1]}
+NGP_KEYS = {"aabb_scale", "aabb", "scale", "offset", "is_fisheye", "x_fov"}
+NERFSTUDIO_KEYS = {"camera_model", "applied_transform", "ply_file_path", "train_filenames"}
 
 
 def read_cameras(path: Path, like: Camera, full_size: Size, axes: Axes = "opengl") -> list[Camera]:
@@ -60,11 +62,28 @@ def _without_nulls(keys: Document) -> Document:
     return {key: value for key, value in keys.items() if value is not None}
 
 
+def dialect(document: Document) -> str:
+    keys = document.keys() | document["frames"][0].keys()
+    if keys & NGP_KEYS:
+        return "instant-ngp"
+    if "camera_angle_x" not in keys and keys & NERFSTUDIO_KEYS:
+        return "nerfstudio"
+    return "instant-ngp" if keys.intersection(INTRINSICS) else "Blender"
+
+
+def overruling_intrinsics(document: Document) -> Document:
+    """Those at the top of a nerfstudio file, if any frame has others."""
+    top = {key: document[key] for key in INTRINSICS if key in document}
+    differ = any(own.get(key, top[key]) != top[key] for own in document["frames"] for key in top)
+    return top if differ and dialect(document) == "nerfstudio" else {}
+
+
 def frames_of(document: Document) -> list[Frame]:
     """A frame's own focal length replaces the file's, however either one spells it."""
     unfocused = {key: value for key, value in document.items() if key not in ANY_FOCAL_KEY}
+    top = overruling_intrinsics(document)
     return [
-        ChainMap(own, document if ANY_FOCAL_KEY.isdisjoint(own) else unfocused)
+        ChainMap(top, own, document if ANY_FOCAL_KEY.isdisjoint(own) else unfocused)
         for own in document["frames"]
     ]
 

@@ -39,12 +39,13 @@ def pair(
     headers = list(map(read_header, paths))
     reduction = listing.photo_sets[0].reduction
     cameras = [
-        _camera(e, h, reduction).read_as(axes) for e, h in zip(entries, headers, strict=True)
+        _camera(e, h, reduction).read_as(e.axes or axes)
+        for e, h in zip(entries, headers, strict=True)
     ]
 
     copies = {reduction: _oriented(cameras, headers)}
-    if turned := sum(photo.turned for photo, _ in copies[reduction]):
-        notes.append(f"Turned {turned} photos by their EXIF tags, to match their cameras.")
+    if count := sum(photo.turned for photo, _ in copies[reduction]):
+        notes.append(f"Turned {count} photos by their EXIF tags, to match their cameras.")
     for photos in listing.photo_sets[1:]:
         if reduced := _reduced_copies(photos, found, cameras):
             copies[photos.reduction] = reduced
@@ -55,9 +56,9 @@ def pair(
     settled, mask_notes = apply_use(named, masks)
     pairings = []
     for n, (entry, camera, mask) in enumerate(zip(entries, cameras, settled, strict=True)):
-        view = View(
-            entry.name, camera, paths[n], entry.depth_range, mask and mask.fitted_to(camera)
-        )
+        mask, turned = mask and mask.fitted_to(camera), copies[reduction][n][0].turned
+        held = 1 if turned else headers[n].orientation
+        view = View(entry.name, camera, paths[n], entry.depth_range, mask, orientation=held)
         own = {reduction: photos[n] for reduction, photos in copies.items()}
         pairings.append(Pairing(view, entry.split == "held out", own))
     return pairings, notes + mask_notes

@@ -55,6 +55,10 @@ class HashGrid(Encoding):
         self._resolution.from_numpy(resolutions.astype(np.float32))
         self._strides.from_numpy(np.array(strides, np.int32))
 
+    @ti.kernel
+    def open(self, levels: ti.i32):
+        self.open_levels[None] = levels  # written from Python, it would wait for the device
+
     @ti.func
     def _vertices(self, point: Vec3, level: ti.i32) -> tuple[Patch, Patch]:
         """The table's rows for the vertices around a point, and its place in their cell."""

@@ -48,7 +48,7 @@ def resolve(
         "bounds": bounds,
         "batch": _batch(seconds),
         "finest": finest,
-        "table_bits": _table_bits(finest, seconds),
+        "table_bits": _table_bits(finest, seconds, settings.levels * settings.features),
         "strata": int(np.clip(STRATA_PER_PIXEL[framing.kind] * detail, 64, 1024)),
         "fog": FOG_WITH_ALPHA if photos.backdrop.transparent else FOG_WITHOUT_ALPHA,
         "empty_density": EMPTY_DENSITY[framing.kind],
@@ -90,11 +90,11 @@ def _cells_per_pixel(photos: Photos, seconds: float) -> float:
     return float(np.clip(0.65 * (samples / pixels) ** 0.4, 0.9, 2.2))
 
 
-def _table_bits(finest: int, seconds: float) -> int:
+def _table_bits(finest: int, seconds: float, width: int) -> int:
     """Enough for the vertices on a scene's surfaces. But every step goes through the whole table,
     which a short run cannot afford.
     """
-    most = 20 if backend.current().arch in ("cpu", "cuda") else 19  # 128 MiB, with its gradient
+    most = int(math.log2(backend.current().largest_buffer / (2 * width)))  # with its gradient
     affordable = 17 + sum(seconds * _speed() > effort for effort in (8, 16, 240))
     return int(np.clip(round(math.log2(2 * finest**2)), 17, min(affordable, most)))
 

@@ -49,6 +49,8 @@ class Origin:
     masks: MaskUse = "auto"
     axes: Axes = "opengl"
     names: tuple[str, ...] = ()  # of the training photos
+    orientations: tuple[int, ...] = ()  # likewise
+    alpha_counts: bool = True  # as in `Backdrop`
 
     def options(self) -> dict[str, Any]:
         """The options of `train` that read the same capture again."""
@@ -61,7 +63,7 @@ class Origin:
 
     @property
     def up(self) -> np.ndarray:
-        return up_direction(self.cameras)
+        return up_direction(self.cameras, self.orientations)
 
     def is_of(self, capture: Capture) -> bool:
         return len(self.cameras) == len(capture.train) and all(

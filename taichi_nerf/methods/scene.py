@@ -26,8 +26,8 @@ from taichi_nerf.tracing.frame import FusedTracer
 from taichi_nerf.tracing.hierarchy import Hierarchy, Sampling
 
 # What the fine network's activations may take at once, in numbers. A step with more rays is
-# taken in parts. The widest buffer also stays within the 128 MiB that Vulkan promises.
-CPU_ACTIVATIONS, GPU_ACTIVATIONS, WIDEST_BUFFER = 2**26, 2**28, 2**25
+# taken in parts.
+CPU_ACTIVATIONS, GPU_ACTIVATIONS = 2**26, 2**28
 
 
 class Scene:
@@ -161,7 +161,7 @@ def _sampling(settings: Settings, fine: RadianceField) -> Sampling:
     widths = [width for network in fine.networks().values() for width in network.widths]
     room = GPU_ACTIVATIONS if backend.current().is_gpu else CPU_ACTIVATIONS
     room = int(min(room, backend.free_bytes() / 12))  # the coarse field needs room as well
-    samples = min(room // sum(widths), WIDEST_BUFFER // max(widths))
+    samples = min(room // sum(widths), backend.current().largest_buffer // max(widths))
     excess = settings.rays * (settings.coarse_samples + settings.fine_samples) / samples
     parts = 2 ** max(0, math.ceil(math.log2(excess)))
     return Sampling(

@@ -10,6 +10,7 @@ import scipy  # its submodules load when first used
 from numpy.typing import ArrayLike
 
 from taichi_nerf.capture.camera import Camera
+from taichi_nerf.capture.choices import Axes
 from taichi_nerf.capture.limits import MAX_CAMERAS
 from taichi_nerf.capture.masks import Mask
 from taichi_nerf.capture.transforms import as_frame, read_cameras
@@ -76,7 +77,7 @@ def smooth_path(keyframes: Sequence[Camera], frames: int) -> list[Camera]:
 
 
 def load_cameras(path: str | Path, model: Model) -> list[Camera]:
-    """The cameras of a transforms JSON. What it leaves out is as in the model's own scene."""
+    """The cameras of a transforms JSON. The size, focal length and axes default to the scene's."""
     path, origin = Path(os.path.expanduser(path)), model.origin
     return read_cameras(path, origin.cameras[0], origin.full_size, origin.axes)
 
@@ -86,16 +87,17 @@ def write_cameras(
     cameras: Sequence[Camera],
     names: Sequence[str] = (),
     masks: Sequence[Mask | None] = (),
+    axes: Axes = "opengl",
 ) -> None:
     """Save cameras as a transforms JSON, for `render --cameras`; with their photos' `names`, also
     for `train`. That finds `masks` by the photos' names, except those that a JSON has to name.
     """
-    frames = list(map(as_frame, cameras))
+    frames = [as_frame(camera.read_as(axes)) for camera in cameras]  # the change undoes itself
     for frame, name in zip(frames, names, strict=False):
         frame["file_path"] = name
     for frame, mask in zip(frames, masks, strict=False):
         frame.update([mask.json_key] if mask and mask.json_key else [])
-    write_json(Path(os.path.expanduser(path)), {"axes": "opengl", "frames": frames})
+    write_json(Path(os.path.expanduser(path)), {"axes": axes, "frames": frames})
 
 
 def unit(vector: np.ndarray) -> np.ndarray:

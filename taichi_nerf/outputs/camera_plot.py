@@ -8,8 +8,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from taichi_nerf.capture.camera import Camera
+from taichi_nerf.capture.paths import OUR_MARK
 from taichi_nerf.capture.record import Capture
-from taichi_nerf.capture.thinning import thinned
+from taichi_nerf.capture.thinning import spread
 from taichi_nerf.files import replacing
 
 MOST_POINTS = 20_000
@@ -27,7 +28,7 @@ def write_camera_plot(
     length = 0.08 * (np.ptp(positions, axis=0).max() or reach)
     outlines = (np.array([_outline(camera, length) for camera in cameras]) - centre) @ basis
     points = np.empty((0, 3)) if capture.points is None else capture.points
-    points = (thinned(points, MOST_POINTS) - centre) @ basis
+    points = (spread(points, MOST_POINTS) - centre) @ basis
     points = points[np.linalg.norm(points, axis=1) < 2.5 * reach]  # strays would shrink the rest
     groups = (
         ("training", "tab:blue", outlines[: len(capture.train)]),
@@ -47,7 +48,7 @@ def write_camera_plot(
         axes.set_aspect("equal", "datalim")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     with replacing(path) as stream:
-        figure.savefig(stream, format="png", dpi=100)
+        figure.savefig(stream, format="png", dpi=100, metadata=dict([OUR_MARK]))
 
 
 def _upright_basis(cameras: Sequence[Camera], up: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from taichi_nerf.capture.camera import Camera
+from taichi_nerf.capture.thinning import spread
 from taichi_nerf.errors import NerfError
 from taichi_nerf.methods.model import Frame, Model
 from taichi_nerf.outputs import frames as frame_files
@@ -50,6 +51,8 @@ def write_film(
     if EXTENSION.fullmatch(out.suffix) and not out.is_dir():
         return _write_videos(model, cameras, numbers, out, settings, overwrite)
 
+    if settings.fps != FilmSettings.fps:
+        raise NerfError("A folder of frames has no --fps. For a video, end --out in .mp4 or .gif.")
     pixels = sum(math.prod(cameras[number].size) for number in numbers)
     least_bytes = pixels * sum(BYTES_PER_PIXEL[layer] for layer in settings.layers)
     least_bytes += len(numbers) * LEAST_BYTES_PER_PICTURE
@@ -120,5 +123,5 @@ def _shoot(
 
 def _depth_limits(model: Model, cameras: Sequence[Camera]) -> tuple[float, float] | None:
     """One scale of colours for the whole path, so that neither frames nor slices flicker."""
-    glimpses = cameras[:: math.ceil(len(cameras) / 8)]
+    glimpses = spread(cameras, 8)
     return depth_range(np.array([model.render(c.resized(48, 48)).depth for c in glimpses]))

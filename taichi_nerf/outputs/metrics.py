@@ -95,10 +95,12 @@ def evaluate(
 def score_view(
     model: Model, view: View, pictures: Comparisons | None = None, preview: Path | None = None
 ) -> ViewScore:
-    frame, truth = model.render(view.camera, cropped=False), on_white(view.read())
+    frame, rgba = model.render(view.camera, cropped=False), view.read()
+    truth, ignored, fitted = on_white(rgba), view.ignored(), None
+    if not model.origin.alpha_counts and (gaps := rgba[..., 3] < 128).any() and not gaps.all():
+        ignored = gaps if ignored is None else gaps | ignored
     if preview:
         write_png(preview, np.hstack([frame.colour, truth, colour_depth(frame.depth)]))
-    ignored, fitted = view.ignored(), None
     if model.scene.corrections:
         kept = np.ones(truth.shape[:2], bool) if ignored is None else ~ignored
         fitted = psnr(fitted_render(model, view.camera, frame, truth, kept), truth, ignored)

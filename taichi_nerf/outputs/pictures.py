@@ -4,16 +4,20 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from taichi_nerf.capture.images import to_bytes
+from taichi_nerf.capture.paths import OUR_MARK
 from taichi_nerf.files import replacing
 
 WORST_ERROR = 0.25
 
 
 def write_png(path: Path, image: np.ndarray) -> None:
+    notes = PngInfo()
+    notes.add_text(*OUR_MARK)
     with replacing(path) as stream:
-        Image.fromarray(to_bytes(image)).save(stream, "PNG", compress_level=3)
+        Image.fromarray(to_bytes(image)).save(stream, "PNG", compress_level=3, pnginfo=notes)
 
 
 def depth_range(depth: np.ndarray) -> tuple[float, float] | None:

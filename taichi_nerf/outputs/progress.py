@@ -13,10 +13,6 @@ class TrainingBar:
         self._bar: tqdm | None = None  # made at the first step, once compiling is over
         self._psnr: float | None = None
 
-    @property
-    def has_started(self) -> bool:
-        return self._bar is not None
-
     def show(self, progress: Progress) -> None:
         # A report covers few rays; smooth it so that the figure can be read.
         self._psnr = progress.psnr if self._psnr is None else 0.8 * self._psnr + 0.2 * progress.psnr

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from taichi_nerf.capture.record import View, spread
+from taichi_nerf.capture.record import View
+from taichi_nerf.capture.thinning import spread
 from taichi_nerf.files import replacing, write_json
 from taichi_nerf.methods.model import Model
 from taichi_nerf.outputs.comparisons import Comparisons

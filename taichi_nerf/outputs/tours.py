@@ -6,7 +6,7 @@ import numpy as np
 
 from taichi_nerf.capture.camera import Camera
 from taichi_nerf.capture.limits import MAX_CAMERAS
-from taichi_nerf.capture.thinning import thinned
+from taichi_nerf.capture.thinning import spread
 from taichi_nerf.methods.model import Model
 from taichi_nerf.methods.settings import check_choice, check_number
 from taichi_nerf.outputs.camera_paths import look_at, smooth_path, subject_centre, unit
@@ -27,7 +27,7 @@ def camera_path(model: Model, kind: PathKind = "auto", frames: int | None = None
     frames = check_number("length", frames, 1, MAX_CAMERAS, 1)
     turns = 2 * np.pi * np.arange(frames) / frames
     if kind == "input":
-        ordered = _in_walking_order(thinned(cameras, 1000))
+        ordered = _in_walking_order(spread(cameras, 1000))
         # A short film takes the same route faster; fewer keyframes would cut across the scene.
         count = min(len(ordered), max(frames, FRAMES) // FRAMES_PER_KEYFRAME)
         chosen = np.linspace(0, len(ordered) - 1, count).round().astype(int)
@@ -79,7 +79,7 @@ def _spiral_in_front(model: Model, turns: np.ndarray) -> list[np.ndarray]:
     """Twice around the middle of forward-facing cameras, moving in and out once."""
     cameras = model.origin.cameras
     positions = np.array([camera.position for camera in cameras])
-    middle, up = positions.mean(axis=0), np.mean([c.pose[:3, 1] for c in cameras], axis=0)
+    middle, up = positions.mean(axis=0), model.origin.up
     target = subject_centre(model)
     axes = look_at(middle, target, up)[:3, :3]
     radii = 0.8 * np.quantile(np.abs((positions - middle) @ axes), 0.9, axis=0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taichi_nerf.capture.thinning import thinned
+from taichi_nerf.capture.thinning import spread
 from taichi_nerf.preparation.graph import Edge, ViewGraph
 
 PAN = (
@@ -26,7 +26,7 @@ class Motion(NamedTuple):
 
 
 def judge_motion(graph: ViewGraph) -> Motion:
-    pairs = graph.verify("Checking motion", thinned(list(graph.matches), SAMPLED_EDGES))
+    pairs = graph.verify("Checking motion", spread(list(graph.matches), SAMPLED_EDGES))
     if len(pairs) < 3:
         return Motion(False, False)
     weights = [len(geometry.inlier_matches) for geometry in pairs.values()]
@@ -59,7 +59,7 @@ def advice(graph: ViewGraph, unplaced: Sequence[int], other_groups: Sequence[int
 
 def _shift_and_parallax(graph: ViewGraph, edge: Edge, matches: np.ndarray) -> tuple[float, float]:
     """The median distance between matches, before and after the best rotation."""
-    matches = thinned(matches, 200)
+    matches = spread(matches, 200)
     rays = []
     for image, indices in zip(edge, matches.T, strict=True):
         camera = graph.camera(image)

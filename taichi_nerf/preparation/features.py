@@ -8,6 +8,7 @@ import numpy as np
 import pycolmap
 from PIL import Image
 
+from taichi_nerf.capture.thinning import spread
 from taichi_nerf.preparation.pictures import Picture
 from taichi_nerf.preparation.workers import in_batches, threads
 
@@ -27,7 +28,7 @@ def find_features(database: Path, folder: Path, pictures: Sequence[Picture]) -> 
         _add_camera(database, folder, group)
 
     names = [picture.name for picture in pictures]
-    side = _working_side([folder / name for name in names[:: -(-len(names) // PROBES)]])
+    side = _working_side([folder / name for name in spread(names, PROBES)])
     options = pycolmap.FeatureExtractionOptions(
         max_image_size=side, num_threads=threads(), sift=SIFT
     )

@@ -1,14 +1,17 @@
 """Finding the photos or videos that the user means. None of them is decoded here."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 
 from taichi_nerf.capture.paths import (
     NAME_OF_POSES,
+    OUR_MARK,
     PHOTO_TYPES,
     find_named,
     is_photo,
@@ -18,7 +21,10 @@ from taichi_nerf.capture.paths import (
 from taichi_nerf.errors import NerfError
 from taichi_nerf.preparation.settings import FEWEST_PHOTOS, MOST_PICTURES
 
-VIDEO_TYPES = (".mov", ".mp4", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".3gp")
+VIDEO_TYPES = (
+    *(".mov", ".mp4", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".ts", ".3gp"),
+    *(".mpg", ".mpeg", ".wmv", ".flv", ".mxf", ".ogv"),
+)
 DEEPEST = 3  # as in DCIM/100APPLE/
 NOT_PHOTOS = re.compile(r"(images|masks)_\d+|(mask|depth|normal|thumbnail)s?|@eadir")
 RECORD = "prepare.json"
@@ -56,6 +62,9 @@ def find_footage(path: Path) -> Footage:
     home = images if images and _has_files(images) else path
     files = sorted(_files_under(home), key=natural_order)
     photos, videos = tuple(filter(is_photo, files)), tuple(filter(is_video, files))
+    taken = tuple(filterfalse(_is_our_picture, photos))
+    if len(taken) >= FEWEST_PHOTOS or videos:  # else the renders themselves are meant
+        photos = taken
     if len(photos) > MOST_PICTURES:
         raise NerfError(
             f"{path} holds {len(photos):,} photos, and the limit is {MOST_PICTURES:,}. "
@@ -91,6 +100,13 @@ def _is_poses(path: Path) -> bool:
     is_json = path.suffix.lower() == ".json" and path.is_file()
     named = bool(NAME_OF_POSES.fullmatch(path.name))
     return named or (is_json and b"transform_matrix" in path.read_bytes())
+
+
+def _is_our_picture(path: Path) -> bool:
+    if path.suffix != ".png" or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as stream:  # a PNG's notes come right after its size
+        return "\0".join(OUR_MARK).encode() in stream.read(128)
 
 
 def _has_files(folder: Path) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from taichi_nerf.capture.paths import absolute
-from taichi_nerf.errors import NerfError
+from taichi_nerf.errors import INSTALLING_PREPARE, NerfError
 from taichi_nerf.preparation.footage import find_footage
 from taichi_nerf.preparation.report import Prepared
 from taichi_nerf.preparation.scene_folder import SceneFolder
@@ -43,8 +43,8 @@ def prepare_in(scene: SceneFolder, overwrite: bool, say: Callable[[str], None]) 
         if error.name not in EXTRA:
             raise
         raise NerfError(
-            f"{footage.path} has no poses, and estimating them needs {error.name}. Install the "
-            'prepare extra, in the clone: pip install -e ".[prepare]"'
+            f"{footage.path} has no poses, and estimating them needs {error.name}. "
+            + INSTALLING_PREPARE
         ) from None
     with scene.claimed(overwrite):
         say(f"Estimating poses for {footage.path}, into {scene.path}.")

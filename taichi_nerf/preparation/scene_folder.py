@@ -4,7 +4,6 @@ The stages work in SCENE/.prepare/, and each leaves a JSON file there when it is
 whole scene is moved out of it, and prepare.json lists the files that are then ours to replace.
 """
 
-import itertools
 import os
 import re
 import shutil
@@ -14,11 +13,9 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from taichi_nerf.capture import json_scene
 from taichi_nerf.errors import NerfError
-from taichi_nerf.files import read_json, write_json, writing
+from taichi_nerf.files import free_path, read_json, take_lock, write_json, writing
 from taichi_nerf.preparation.footage import RECORD, Footage
 from taichi_nerf.preparation.report import Prepared
 from taichi_nerf.preparation.settings import PrepareSettings
@@ -44,8 +41,7 @@ class SceneFolder:
         for path in sorted(parent.glob("*")):
             if (folder := cls(path, footage, settings))._is_of_footage():
                 return folder
-        paths = (parent / (name + (f"-{n}" if n > 1 else "")) for n in itertools.count(1))
-        return cls(next(path for path in paths if not path.exists()), footage, settings)
+        return cls(free_path(parent / name), footage, settings)
 
     def finished(self) -> Prepared | None:
         """Also if the user has since weeded out pictures: that work must not be undone."""
@@ -63,16 +59,7 @@ class SceneFolder:
         """Keep other processes out, and drop any stages that were of other footage."""
         self._check_free(overwrite)
         is_new = not self.path.exists()
-        with writing(self.path):
-            self.work.parent.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.work.parent / "lock", timeout=0)
-            try:
-                lock.acquire()
-            except Timeout:
-                raise NerfError(
-                    f"Another process is preparing {self.path}. "
-                    "Wait for it, or choose another --out."
-                ) from None
+        lock = take_lock(self.work.parent / "lock", self.path, "preparing")
         try:
             if _read(self.work / "origin.json") != self._origin or not self._is_unpublished():
                 with writing(self.work):
@@ -145,6 +132,15 @@ class SceneFolder:
 
     def _present_files(self) -> set[str]:
         return _files_of_parts(self.path)
+
+
+def latest_settings(parent: Path, footage: Footage) -> PrepareSettings:
+    """Those with which a scene in `parent` was last made of this footage; else the defaults."""
+    for record in sorted(parent.glob(f"*/{RECORD}"), key=os.path.getmtime, reverse=True):
+        with suppress(KeyError, TypeError, NerfError):
+            if (origin := read_json(record)["origin"])["fingerprint"] == footage.fingerprint:
+                return PrepareSettings(**origin["settings"])
+    return PrepareSettings()
 
 
 def make_empty(folder: Path) -> None:

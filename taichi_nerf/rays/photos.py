@@ -57,11 +57,11 @@ class Photos:
         starts = [self._upload(first, last) for first, last in _chunk_ranges(sizes.prod(axis=1))]
         # For each photo: its width, its height, and where in its chunk it starts.
         self.layout = to_device(np.column_stack([sizes, np.concatenate(starts)]).astype(np.int32))
-        self.backdrop = find_backdrop(self._thumbnails, views[0].camera.fisheye)
+        self.backdrop = find_backdrop(self._thumbnails, views)
         self._find_silhouettes()
 
     def _find_silhouettes(self) -> None:
-        _, flat, colour = self.backdrop
+        flat, colour = self.backdrop.flat, self.backdrop.colour
         for pixels, photos in self.chunks:
             _find_coverage(pixels, self.layout, photos, self.grid, flat, colour, self.covered)
         if flat:  # what the subject encloses may be a part of it that has the backdrop's colour

@@ -10,20 +10,21 @@ from typing import Any
 
 import numpy as np
 import taichi as ti
+from taichi.lang.util import to_numpy_type
 
 from taichi_nerf.runtime.types import Array, Static
 
 
 def download(field: ti.Field) -> np.ndarray:
     """A scalar field's values."""
-    array = np.empty(field.shape, _numpy_type(field))
+    array = np.empty(field.shape, to_numpy_type(field.dtype))
     _download(field, array)
     return array
 
 
 def upload(field: ti.Field, array: np.ndarray) -> None:
     assert array.shape == field.shape
-    _upload(field, np.ascontiguousarray(array, _numpy_type(field)))
+    _upload(field, np.asarray(array, to_numpy_type(field.dtype), order="C"))
 
 
 def to_device(array: np.ndarray, vector: Any = None) -> ti.Ndarray:
@@ -41,10 +42,6 @@ def clear(field: ti.Field) -> None:
         _clear_rows(field, math.prod(field.shape))
     else:
         field.fill(0)
-
-
-def _numpy_type(field: ti.Field) -> type:
-    return np.float32 if field.dtype == ti.f32 else np.int32
 
 
 @ti.kernel

@@ -10,6 +10,7 @@ import taichi as ti
 
 from taichi_nerf.field.passes import FieldPasses
 from taichi_nerf.field.product import load_row, store_row
+from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.random import derive, uniform
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.sampling.occupancy import Occupancy
@@ -33,7 +34,7 @@ class Marcher:
             self._share = tree.field(ti.i32)
         with storage.tree() as tree:
             # The rays share these rows equally, for the encodings of their first samples.
-            rows = min(2 * self.samples.capacity, 2**25 // width)
+            rows = min(2 * self.samples.capacity, backend.current().largest_buffer // width)
             self._encodings = tree.field(ti.f32, rows, width)
 
     def march(self, key: int, step: float, stop: float, sure: float, void: float = 0) -> None:

@@ -171,7 +171,9 @@ def _origin(stored: dict[str, Any]) -> Origin:
         raise ValueError("it has no cameras")
     red, green, blue = map(float, stored["background"])
     width, height = map(int, stored["full_size"])
-    frustum = stored.get("frustum")
+    frustum, orientations = stored.get("frustum"), tuple(map(int, stored.get("orientations", ())))
+    if len(orientations) not in (0, len(stored["cameras"])):
+        raise ValueError("its cameras and their orientations differ in number")
     return Origin(
         cameras=tuple(Camera(**camera) for camera in stored["cameras"]),
         background=(red, green, blue),
@@ -182,4 +184,6 @@ def _origin(stored: dict[str, Any]) -> Origin:
         masks=stored.get("masks", "auto"),
         axes=stored.get("axes", "opengl"),
         names=tuple(stored.get("names", ())),
+        orientations=orientations,
+        alpha_counts=bool(stored.get("alpha_counts", True)),
     )

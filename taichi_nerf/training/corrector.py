@@ -43,13 +43,18 @@ class Corrector:
         self._every = POSES_EVERY
         start = OBJECT_START if scene.settings.kind == "object" else SCENE_START
         self._poses_from, self._first_levels = start
-        with storage.tree() as tree:
-            self._stage = tree.field(ti.f32, 2)  # these two, so that a resumed run never goes back
+        with storage.tree() as tree:  # for checkpoints, so that a resumed run never goes back
+            self._stage = tree.field(ti.f32, 2)  # `_opened` and `_glossy`
             self._verdict = tree.field(ti.i32)  # `_every` once the trial is over; until then 0
         self._opened, self._glossy = 0.0, False
         self.state = {"correction_stage": self._stage} if scene.corrections else {}
         self.carried = self._poses.carried | {"pose_verdict": self._verdict} if self._poses else {}
         self.carried |= self._exposures.carried if self._exposures else {}
+
+    def note(self) -> None:
+        """Call this before `state` and `carried` are saved."""
+        self._stage[0], self._stage[1] = self._opened, self._glossy
+        self._verdict[None] = 0 if self._on_trial else self._every
 
     def recall(self) -> None:
         """Call this after `state` and `carried` have been restored."""
@@ -79,13 +84,11 @@ class Corrector:
             if self._on_trial and self._poses.mean_rays_seen[None] > TRIAL_RAYS:
                 self._on_trial = False
                 if self._poses.miss[None] < GOOD_POSES:
-                    self._every = GOOD_POSES_EVERY
-                    self._stage[0] = self._opened = 1
-                self._verdict[None] = self._every
+                    self._every, self._opened = GOOD_POSES_EVERY, 1
 
     def _enter(self, opened: float, glossy: bool) -> None:
-        self._stage[0], self._stage[1] = self._opened, self._glossy = opened, glossy
+        self._opened, self._glossy = opened, glossy
         self._pipeline.matte = bool(self._exposures) and not glossy
         if isinstance(grid := self._encoding, HashGrid):
             share = 1 - (1 - self._first_levels) * (1 - opened)
-            grid.open_levels[None] = max(1, int(share * grid.levels))
+            grid.open(max(1, int(share * grid.levels)))

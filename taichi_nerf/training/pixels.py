@@ -42,7 +42,7 @@ class PixelPicker:
         self._totals = PrefixSum(storage, MAX_TILES)
         with storage.tree() as tree:
             self.weight = tree.field(ti.i32, MAX_TILES)
-            self._reports = tree.field(ti.i32, MAX_TILES, vector=2)  # their sum and their number
+            self._reports = tree.field(ti.i32, MAX_TILES, 2)  # their sum and their number
             self._signpost = tree.field(ti.i32, SIGNPOSTS + 1)  # the tile at each equal share
             self._tile = tree.field(ti.i32, self.rays.capacity)
             self._address = tree.field(ti.i32, self.rays.capacity, vector=2)  # photo, pixel
@@ -59,7 +59,7 @@ class PixelPicker:
         photos = self._photos
         self._draw(key, batch, self.cameras, photos.layout, photos.grid, photos.tiles)
         for chunk in photos.chunks:
-            self._fetch(chunk.pixels, chunk.photos, photos.backdrop.transparent)
+            self._fetch(chunk.pixels, chunk.photos, photos.backdrop.alpha_counts)
 
     def reweigh(self) -> None:
         """Take in the errors reported since the last call. Call it before the first draw."""
@@ -73,7 +73,8 @@ class PixelPicker:
         weight = (
             ti.i32(USUAL_WEIGHT * (squared_error / USUAL_ERROR + 1e-9) ** self._power) + MIN_WEIGHT
         )
-        self._reports[self._tile[ray]] += IVec2(ti.math.clamp(weight, MIN_WEIGHT, MAX_WEIGHT), 1)
+        self._reports[self._tile[ray], 0] += ti.math.clamp(weight, MIN_WEIGHT, MAX_WEIGHT)
+        self._reports[self._tile[ray], 1] += 1
 
     @ti.func
     def is_ignored(self, ray: ti.i32) -> bool:
@@ -110,10 +111,10 @@ class PixelPicker:
     def _reweigh(self, tiles: ti.i32, trust: ti.f32):
         ti.loop_config(block_dim=128)
         for tile in range(tiles):
-            total, count = self._reports[tile]
+            total, count = self._reports[tile, 0], self._reports[tile, 1]
             if count > 0:
                 self.weight[tile] += ti.i32(trust * (total / count - self.weight[tile]))
-                self._reports[tile] = 0
+                self._reports[tile, 0] = self._reports[tile, 1] = 0
         self._totals.scan(self.weight, tiles)
         for post in range(SIGNPOSTS + 1):
             self._signpost[post] = self._tile_at(post / SIGNPOSTS, tiles, 0, tiles - 1)

@@ -1,17 +1,15 @@
 """The folder that holds one run, and the rules that keep runs from overwriting each other."""
 
 import csv
-import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
+from taichi_nerf.capture.paths import scene_name
 from taichi_nerf.errors import NerfError
-from taichi_nerf.files import read_json, replacing, write_json, writing
+from taichi_nerf.files import free_path, read_json, replacing, take_lock, write_json, writing
 
 LOG_COLUMNS = ("steps", "seconds", "psnr", "rays", "samples")
 
@@ -32,16 +30,12 @@ class RunFolder:
     def default(cls, scene: Path, resume: bool) -> "RunFolder":
         """runs/NAME, or runs/NAME-2 and so on: a free one, or this scene's latest to resume."""
         scene = scene.resolve()
-        name = (scene.parent if scene.is_file() else scene).name or "scene"
-        numbered = (
-            cls(Path("runs", name + (f"-{n}" if n > 1 else ""))) for n in itertools.count(1)
-        )
         if resume:
             runs = [cls(path) for path in Path("runs").glob("*")]
             own = [run for run in runs if run.checkpoint.is_file() and run._is_of(scene)]
             if own:
                 return max(own, key=lambda run: run.checkpoint.stat().st_mtime)
-        return next(run for run in numbered if not run.path.exists())
+        return cls(free_path(Path("runs", scene_name(scene))))
 
     @contextmanager
     def claimed(self, resume: bool = False, overwrite: bool = False) -> Iterator[bool]:
@@ -50,16 +44,7 @@ class RunFolder:
             raise NerfError("--resume keeps a run and --overwrite replaces it. Give only one.")
         if self.path.is_file():
             raise NerfError(f"{self.path} is a file. Give a folder as --out.")
-        with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / ".lock", timeout=0)
-            try:
-                lock.acquire()
-            except Timeout:
-                raise NerfError(
-                    f"Another process is training in {self.path}. "
-                    "Wait for it, or choose another --out."
-                ) from None
+        lock = take_lock(self.path / ".lock", self.path, "training in")
         try:
             resuming = resume and self.checkpoint.exists()
             if self._files() and not (resuming or overwrite):

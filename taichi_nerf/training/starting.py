@@ -46,6 +46,8 @@ def new_model(
         masks=capture.masks,
         axes=capture.axes,
         names=tuple(view.name for view in capture.train),
+        orientations=tuple(view.orientation for view in capture.train),
+        alpha_counts=photos.backdrop.alpha_counts,
     )
     length = budget.seconds or seconds_for(budget.steps or 0)
     settings = resolve(settings, photos, framing, origin.frustum, length)

@@ -195,8 +195,9 @@ class Trainer:
         self.saved_steps = self.model.steps
 
     def _snapshot(self) -> dict[str, np.ndarray]:
-        state = self._open_state().arrays(self.done)
-        return snapshot(self.model, self.seed, self.budget, state)
+        state = self._open_state()
+        self._corrector.note()
+        return snapshot(self.model, self.seed, self.budget, state.arrays(self.done))
 
     def close(self) -> None:
         self._storage.close()

@@ -7,6 +7,7 @@ from collections import deque
 import numpy as np
 
 from taichi_nerf.command import say
+from taichi_nerf.outputs.pictures import write_png
 from taichi_nerf.viewer.controller import Controller
 from taichi_nerf.viewer.display import NO_VULKAN, WindowKind
 from taichi_nerf.viewer.frames import PASSES, Frames
@@ -140,8 +141,6 @@ class Session:
         return screen
 
     def _save_screenshot(self) -> None:
-        from taichi_nerf.outputs.pictures import write_png  # which imports Matplotlib, slowly
-
         self.controller.wants_screenshot = False
         self.frames.refine(SCREENSHOT_SECONDS)
         with self.controller.reporting_errors():
