@@ -38,6 +38,7 @@ FRAMED = SIZED | {
     "bounds",
     "fog",
     "distortion",
+    "grid_decay",
     "empty_density",
     "reach",
     "refine_poses",

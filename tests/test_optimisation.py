@@ -139,7 +139,8 @@ def test_adam_matches_numpy_and_leaves_untouched_entries_alone(storage, shape, l
         touched = rng.random(len(value)) < 0.5
         gradient = rng.normal(0, 1e-6, value.shape) * touched[:, None]
         fill(parameter.grad, gradient.reshape(shape))
-        optimiser.step(0.1, step)
+        optimiser.step(0.1, step, decay=1e-6 * (step > 2))
+        gradient += 1e-6 * (step > 2) * value * (2 * np.arange(len(value)) >= len(value))[:, None]
         mean[touched] += (1 - beta_1) * (gradient - mean)[touched]
         squared = np.mean(gradient**2, axis=1, keepdims=True) if lean else gradient**2
         square[touched] += (1 - beta_2) * (squared - square)[touched]

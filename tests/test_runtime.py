@@ -3,6 +3,7 @@ import re
 import sys
 from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import taichi as ti
 from reference import fill
 
 from taichi_nerf.errors import NerfError
-from taichi_nerf.runtime import backend
+from taichi_nerf.runtime import backend, clock
 from taichi_nerf.runtime import storage as storage_module
 from taichi_nerf.runtime.prefix_sum import PrefixSum
 from taichi_nerf.runtime.random import step_keys, uniform
@@ -91,6 +92,23 @@ def test_a_mistake_in_a_kernel_is_shown_with_its_place():
     line = int(re.search(r'test_runtime.py", line (\d+), in mistaken', place)[1])
     assert source == Path(__file__).read_text("utf-8").splitlines()[line - 1]
     assert caret.index("^") == source.index("undefined")
+
+
+def test_the_clock_runs_with_kernels_but_not_with_their_compiling(monkeypatch):
+    ticks = [0.0]
+    monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: ticks[0]))
+    monkeypatch.setattr(clock, "_seconds_stopped", 0.0)
+
+    def pass_a_second():
+        ticks[0] += 1
+        return 7
+
+    @ti.kernel
+    def slow_to_compile() -> ti.i32:
+        return pass_a_second()
+
+    assert slow_to_compile() == pass_a_second()
+    assert (ticks[0], clock.now()) == (2, 1)
 
 
 def test_fields_too_large_for_one_vulkan_launch_are_copied_and_cleared(storage):

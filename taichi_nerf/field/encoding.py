@@ -17,6 +17,10 @@ TAKEN_NAMES = re.compile(
 )
 
 
+def faint_noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    return (rng.random(shape, np.float32) - 0.5) * 2e-4
+
+
 @ti.data_oriented
 class Encoding:
     """Turns a point of the unit cube into `width` numbers. Subclasses define `encode`."""
@@ -38,7 +42,7 @@ class Encoding:
 
     def initial(self, name: str, rng: np.random.Generator) -> np.ndarray:
         """A trainable field's first values: by default, nearly zero."""
-        return (rng.random(self.trainable[name], np.float32) - 0.5) * 2e-4
+        return faint_noise(self.trainable[name], rng)
 
     def encode(self, point: Vec3) -> Patch:
         """A `ti.func`. Rounding can put `point` just outside the cube."""

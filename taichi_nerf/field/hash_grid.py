@@ -12,7 +12,7 @@ a sum needs no second formula for coarse levels, and keeps neighbours along x in
 import numpy as np
 import taichi as ti
 
-from taichi_nerf.field.encoding import Encoding
+from taichi_nerf.field.encoding import Encoding, faint_noise
 from taichi_nerf.field.product import load_row, shift, store_row
 from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.storage import Storage
@@ -22,6 +22,7 @@ from taichi_nerf.runtime.types import IVec3, Patch, Static, Vec3
 # and within the planes of the axes, where the flat faces of a scene often lie.
 HASH_STRIDES = (1, 1009639, 184647)
 CORNERS = [(n & 1, n >> 1 & 1, n >> 2) for n in range(8)]
+RUN = 16  # samples whose gradients a CPU scatters together
 
 
 @ti.func
@@ -29,6 +30,16 @@ def _trilinear(low: Vec3, high: Vec3) -> Patch:
     """The weights of a cell's corners, from those of its low and its high wall along each axis."""
     share = ti.Matrix.rows([low, high])
     return ti.Vector([share[x, 0] * share[y, 1] * share[z, 2] for x, y, z in ti.static(CORNERS)])
+
+
+@ti.func
+def _empty_plan(columns: Static) -> tuple[Patch, Patch]:
+    return ti.Matrix.zero(ti.i32, 8, columns), ti.Matrix.zero(ti.f32, 8, columns)
+
+
+@ti.func
+def _column(matrix: Patch, j: ti.i32) -> Patch:
+    return ti.Vector([matrix[i, j] for i in ti.static(range(matrix.n))])
 
 
 class HashGrid(Encoding):
@@ -55,6 +66,11 @@ class HashGrid(Encoding):
         self._resolution.from_numpy(resolutions.astype(np.float32))
         self._strides.from_numpy(np.array(strides, np.int32))
 
+    def initial(self, name: str, rng: np.random.Generator) -> np.ndarray:
+        """The levels may as well start alike, which takes far fewer random numbers."""
+        level = faint_noise((self.entries, self.features), rng)
+        return np.tile(level, (self.levels, 1))
+
     @ti.kernel
     def open(self, levels: ti.i32):
         self.open_levels[None] = levels  # written from Python, it would wait for the device
@@ -71,17 +87,38 @@ class HashGrid(Encoding):
     @ti.func
     def encode(self, point: Vec3) -> Patch:
         encoding = ti.Vector.zero(ti.f32, self.width)
-        for level in range(self.levels):
-            rows, place = self._vertices(point, level)
-            weights, features = _trilinear(1 - place, place), ti.Vector.zero(ti.f32, self.features)
-            for n in ti.static(range(8)):
-                features += weights[n] * load_row(self.table, rows[n], 0, self.features)
-            if ti.static(self._on_gpu):
-                encoding = shift(encoding, features)
-            else:
+        if ti.static(self._on_gpu):
+            for level in range(self.levels):
+                rows, place = self._vertices(point, level)
+                encoding = shift(encoding, self._blend(rows, _trilinear(1 - place, place)))
+        else:
+            rows, weights = _empty_plan(self.levels)
+            for level in range(self.levels):
+                self._plan(point, level, rows, weights, level)
+            for level in range(self.levels):
+                features = self._blend(_column(rows, level), _column(weights, level))
                 for n in ti.static(range(self.features)):
                     encoding[level * self.features + n] = features[n]
         return encoding
+
+    @ti.func
+    def _plan(self, point: Vec3, level: ti.i32, rows: Patch, weights: Patch, j: ti.i32) -> None:
+        """Put the rows of a point's vertices, and their weights, into column j.
+
+        A CPU plans several look-ups before it makes any. With no arithmetic between them, their
+        reads all wait for memory at once.
+        """
+        corners, place = self._vertices(point, level)
+        shares = _trilinear(1 - place, place)
+        for n in ti.static(range(8)):
+            rows[n, j], weights[n, j] = corners[n], shares[n]
+
+    @ti.func
+    def _blend(self, rows: Patch, weights: Patch) -> Patch:
+        features = ti.Vector.zero(ti.f32, self.features)
+        for n in ti.static(range(8)):
+            features += weights[n] * load_row(self.table, rows[n], 0, self.features)
+        return features
 
     @ti.func
     def position_gradient(self, point: Vec3, gradient: Static, s: ti.i32) -> Vec3:
@@ -116,18 +153,21 @@ class HashGrid(Encoding):
             ti.loop_config(block_dim=1)
             for owner in range(self.open_levels[None] * self._slices):
                 level = self.open_levels[None] - 1 - owner // self._slices  # the slowest first
-                for s in range(samples.count[None]):
-                    self._scatter(samples, gradient, s, level, owner % self._slices)
+                for run in range((samples.count[None] + RUN - 1) // RUN):
+                    self._scatter(samples, gradient, run * RUN, level, owner % self._slices)
 
     @ti.func
     def _scatter(
-        self, samples: Static, gradient: Static, s: ti.i32, level: ti.i32, own: ti.i32
+        self, samples: Static, gradient: Static, first: ti.i32, level: ti.i32, own: ti.i32
     ) -> None:
-        rows, place = self._vertices(samples.position[s], level)
-        weights = _trilinear(1 - place, place)
-        upstream = load_row(gradient, s, level * self.features, self.features)
-        for n in ti.static(range(8)):
-            addend = weights[n] * upstream
-            if (rows[n] >> 6) % self._slices == own:
-                addend += load_row(self.table.grad, rows[n], 0, self.features)
-                store_row(self.table.grad, rows[n], 0, addend)
+        count = ti.min(RUN, samples.count[None] - first)
+        rows, weights = _empty_plan(RUN)
+        for i in range(count):
+            self._plan(samples.position[first + i], level, rows, weights, i)
+        for i in range(count):
+            upstream = load_row(gradient, first + i, level * self.features, self.features)
+            for n in range(8):
+                row, addend = rows[n, i], weights[n, i] * upstream
+                if (row >> 6) % self._slices == own:
+                    addend += load_row(self.table.grad, row, 0, self.features)
+                    store_row(self.table.grad, row, 0, addend)

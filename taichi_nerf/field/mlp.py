@@ -78,34 +78,32 @@ class Mlp:
         self.widths = [layer.inputs for layer in self.layers] + [inputs]
 
     @ti.func
-    def evaluate(self, inputs: Patch) -> Patch:
-        """The output for one input, computed by one thread. Only the first layer may join any."""
+    def evaluate(self, inputs: Patch, outputs: Static) -> Patch:
+        """The first `outputs` for one input, by one thread. Only the first layer may join any."""
         row = repeat_row(inputs, 1)
-        return self._through(self.layers[0], self.layers[1:], row)[0, :]
+        return self._through(self.layers[0], self.layers[1:], row, outputs)[0, :]
 
     @ti.func
-    def _through(self, layer: Static, later: Static, x: Patch) -> Patch:
-        shape = ti.static((layer.inputs, layer.outputs))
+    def _through(self, layer: Static, later: Static, x: Patch, outputs: Static) -> Patch:
         if ti.static(later):
-            y = layer.activate(_row_product(x, layer.weights, shape), 0)
-            return self._through(later[0], later[1:], y)
+            y = layer.activate(_row_product(x, layer.weights, layer.outputs), 0)
+            return self._through(later[0], later[1:], y, outputs)
         else:
-            # The last layer is narrow. Unrolled, its sums need not wait for each other, and the
-            # outputs that nobody reads are not computed.
-            patch = x @ load(layer.weights, 0, 0, shape)
+            # The last layer is narrow. Unrolled, its sums need not wait for each other.
+            patch = x @ load(layer.weights, 0, 0, (layer.inputs, outputs))
             return layer.activate(patch, 0)
 
 
 @ti.func
-def _row_product(x: Patch, weights: Static, shape: Static) -> Patch:
+def _row_product(x: Patch, weights: Static, outputs: Static) -> Patch:
     if ti.static(backend.current().is_gpu):
-        rest, total = x[0, :], ti.Matrix.zero(ti.f32, 1, shape[1])
-        for k in range(shape[0]):
-            total += rest[0] * load(weights, k, 0, (1, shape[1]))
+        rest, total = x[0, :], ti.Matrix.zero(ti.f32, 1, outputs)
+        for k in range(x.m):
+            total += rest[0] * load(weights, k, 0, (1, outputs))
             rest = shift(rest, rest[:1])
         return total
     else:
-        return product(x, weights, IVec2(0), IVec2(0, shape[0]), (1, shape[1]), False)
+        return product(x, weights, IVec2(0), IVec2(0, x.m), (1, outputs), False)
 
 
 @ti.data_oriented

@@ -10,10 +10,10 @@ import math
 import taichi as ti
 
 from taichi_nerf.field.mlp import TILE, Layer, Mlp, MlpPasses
-from taichi_nerf.field.product import load, load_row, product, store
+from taichi_nerf.field.product import load_row, product, store_row
 from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.storage import Storage, Tree
-from taichi_nerf.runtime.types import IVec2, Static
+from taichi_nerf.runtime.types import IVec2, Patch, Static
 
 PATCH_SIZE = 64
 CACHED_WEIGHTS = 2**13  # 32 KB
@@ -29,6 +29,18 @@ def patch_shape(height: int, width: int, weights: int) -> tuple[int, int]:
     columns = math.gcd(width, PATCH_SIZE if weights <= CACHED_WEIGHTS else PATCH_SIZE // 4)
     rows = max(m for m in (1, 2, 4, 8) if height % m == 0 and m * columns <= PATCH_SIZE)
     return rows, columns
+
+
+@ti.func
+def _store(target: Static, i: ti.i32, j: ti.i32, patch: Patch, add: Static) -> None:
+    """A register's worth at a time: compile time grows with the square of what is unrolled."""
+    length = ti.static(math.gcd(patch.m, 16))
+    for r in range(patch.n):
+        for piece in range(patch.m // length):
+            values = ti.Vector([patch[r, piece * length + c] for c in ti.static(range(length))])
+            if ti.static(add):
+                values += load_row(target, i + r, j + piece * length, length)
+            store_row(target, i + r, j + piece * length, values)
 
 
 @ti.data_oriented
@@ -105,7 +117,7 @@ class TiledLayer:
                     patch = self.layer.gate(patch, target, i, j)
                 else:
                     patch = self.layer.activate(patch, j)
-                store(target, i, j, patch)
+                _store(target, i, j, patch, add=False)
 
     @ti.func
     def sum_weight_gradient(self, samples: IVec2, lane: ti.i32) -> None:
@@ -116,8 +128,7 @@ class TiledLayer:
             for down in range(self.inputs // shape[0]):
                 i = down * shape[0]
                 patch = product(self.x, self.y, IVec2(i, j), samples, shape, True)
-                patch += load(self.lane_sums, top + i, j, shape)
-                store(self.lane_sums, top + i, j, patch)
+                _store(self.lane_sums, top + i, j, patch, add=True)
             bias = ti.Vector.zero(ti.f32, shape[1])
             for sample in range(samples[0], samples[1]):
                 bias += load_row(self.y, sample, j, shape[1])

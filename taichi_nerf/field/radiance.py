@@ -122,10 +122,10 @@ class RadianceField:
 
     @ti.func
     def density(self, features: Patch) -> ti.f32:
-        return self.to_density(self.density_net.evaluate(features)[0])
+        return self.to_density(self.density_net.evaluate(features, 1)[0])
 
     @ti.func
     def colour(self, features: Patch, direction: Vec3) -> Vec3:
         view = self.encode_direction(direction)
         inputs = ti.types.vector(features.n + view.n, ti.f32)(features, view)
-        return to_colour(self.colour_net.evaluate(inputs)[:3])
+        return to_colour(self.colour_net.evaluate(inputs, 3))

@@ -39,6 +39,7 @@ class PaperSettings(Settings):
     random_background: bool = False
     huber: float = 1
     distortion: float | None = 0
+    grid_decay: float | None = 0
     network_rate: float = 5e-4
     grid_rate: float = 0.01
     decay_steps: int = 500_000

@@ -23,7 +23,9 @@ STEPS_PER_SECOND = 50  # roughly, on two cores
 # Where alpha tells what is empty, a thick fog ends the first rays early. Without it, a thick fog
 # would let each photo paint itself onto whatever is just in front of its camera.
 FOG_WITH_ALPHA, FOG_WITHOUT_ALPHA = 10.0, 0.3
-DISTORTION = {"object": 0.04, "forward": 0.02, "unbounded": 0.005}
+DISTORTION = {"object": 0.04, "forward": 0.008, "unbounded": 0.005}
+# Left alone, the finest levels learn each photo's noise by heart, which speckles other views.
+GRID_DECAY = {"object": 0.0, "forward": 1.5e-4, "unbounded": 0.0}
 # An object may be a wisp of smoke. In a room, whatever is that thin is a haze that costs time.
 EMPTY_DENSITY = {"object": SURELY_EMPTY, "forward": 5.0, "unbounded": 5.0}
 STRATA_PER_PIXEL = {"object": 0.55, "forward": 0.55, "unbounded": 0.4}
@@ -53,6 +55,7 @@ def resolve(
         "fog": FOG_WITH_ALPHA if photos.backdrop.transparent else FOG_WITHOUT_ALPHA,
         "empty_density": EMPTY_DENSITY[framing.kind],
         "distortion": DISTORTION[framing.kind],
+        "grid_decay": GRID_DECAY[framing.kind] * (settings.encoding == "hash"),
         "refine_poses": "off" if poses_agree or settings.encoding != "hash" else "on",
         "fit_exposure": "off" if framing.kind == "object" else "on",
         "stop_transmittance": 0.03 if settings.sampler == "occupancy" else 1e-3,

@@ -188,16 +188,16 @@ class Model:
         normals: bool = False,
     ) -> Frame:
         width, height = camera.size
-        packed, whole = pack_cameras([camera], self.scene.space), _empty_result(width * height)
+        packed, whole = pack_cameras([camera], self.scene.space), Traced.on_host(width * height)
         facing = np.empty((height, width, 3), np.float32) if normals else None
         profile = self._onset_profile if depth == "onset" else None
         for part in _launches(width * height, profile.shape[0] if profile else rays_per_launch()):
             origins, directions = (ti.ndarray(Vec3, part.stop - part.start) for _ in range(2))
             camera_rays(packed, part.start, origins, directions)
-            traced = self.trace(origins, directions, None, background, crop, profile, width)
+            traced = whole.rows(part)
+            self.trace(origins, directions, traced, background, crop, profile, width)
             if profile:
                 onset.median_to_onset(profile, traced.samples, traced.distance)
-            _copy_to_host(traced, whole, part)
             if facing is not None:
                 facing.reshape(-1, 3)[part] = self.normals(origins, directions, traced).to_numpy()
         distance = whole.distance[:, DEPTH_COLUMNS[depth]]
@@ -217,9 +217,9 @@ class Model:
         """
         shape, points, vectors = self._in_scene_space(origins, directions)
         lengths = np.linalg.norm(vectors, axis=1) / self.scene.space.side  # in scene units
-        rays, traced = (points, _unit(vectors)), _empty_result(len(points))
+        rays, traced = (points, _unit(vectors)), Traced.on_host(len(points))
         for part in _launches(len(points)):
-            _copy_to_host(self.trace(*_vectors_on_device(rays, part), crop=self.crop), traced, part)
+            self.trace(*_vectors_on_device(rays, part), traced.rows(part), crop=self.crop)
         along = None
         if samples:  # a second pass, now that the first has counted them
             profile = np.zeros((len(points), traced.samples.max(initial=1), 4), np.float32)
@@ -256,7 +256,8 @@ class Model:
         width: int = 0,
         hurried: bool = False,
     ) -> Traced:
-        """Render rays that are on the device and in scene space, and leave the results there.
+        """Render rays that are on the device and in scene space, into arrays that are there too,
+        unless others are given.
 
         `crop` is a box's low and high corner, in the input's frame. Rays that are a picture's rows
         are quicker with its `width`. `hurried` ones suit a picture that is gone in a moment.
@@ -300,11 +301,6 @@ class Model:
         return both.shape[1:-1], inside.astype(np.float32), directions
 
 
-def _copy_to_host(traced: Traced, whole: Traced, part: slice) -> None:
-    for result, array in zip(traced, whole, strict=True):
-        array[part] = result.to_numpy()
-
-
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
 
@@ -316,8 +312,3 @@ def _launches(count: int, most: int = RAYS_PER_LAUNCH) -> Iterator[slice]:
 
 def _vectors_on_device(pair: tuple[np.ndarray, np.ndarray], part: slice) -> tuple[Any, Any]:
     return to_device(pair[0][part], Vec3), to_device(pair[1][part], Vec3)
-
-
-def _empty_result(rays: int) -> Traced:
-    colour, distance = np.empty((2, rays, 3), np.float32)
-    return Traced(colour, np.empty(rays, np.float32), distance, np.empty(rays, np.int32))

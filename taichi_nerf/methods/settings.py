@@ -127,6 +127,8 @@ class Settings:
     """How hard the loss draws each ray's weights together."""
     saturation_penalty: float = _setting(3e-4, 0, 1)
     """How hard the loss pulls down exp densities at which one sample is already opaque."""
+    grid_decay: float | None = _setting(None, 0, 1)
+    """How hard the loss draws the finer half of the hash grid towards 0."""
     grid_rate: float = _setting(0.04, 0, math.inf)
     """Adam's learning rate for the encoding's trainable fields."""
     network_rate: float = _setting(0.02, 0, math.inf)

@@ -143,11 +143,6 @@ def tile_ray(cameras: Array, tile: ti.i32, grid: ti.i32) -> tuple:
     return photo, lens.ray((place + 0.5) / grid * lens.size)
 
 
-@ti.func
-def tile_number(photo: ti.i32, place: IVec2, grid: ti.i32) -> ti.i32:
-    return (photo * grid + place.y) * grid + place.x
-
-
 def _chunk_ranges(pixels: np.ndarray) -> list[tuple[int, int]]:
     firsts, filled = [0], 0
     for index, count in enumerate(pixels):

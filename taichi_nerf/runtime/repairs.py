@@ -10,6 +10,8 @@ from taichi.lang import kernel_impl
 from taichi.lang.ast.ast_transformer_utils import ASTTransformerContext
 from taichi.types.primitive_types import type_ids
 
+from taichi_nerf.runtime import clock
+
 _MAPPER, _KERNEL = kernel_impl.TaichiCallableTemplateMapper, kernel_impl.Kernel
 _taichis_key_of, _taichis_materialize = _MAPPER.extract_arg, _KERNEL.materialize
 
@@ -42,7 +44,11 @@ def _key_of(argument: Any, annotation: Any, name: str) -> Any:
 
 def _materialize(kernel: Any, key: Any = None, args: Any = None, arg_features: Any = None) -> None:
     if key not in kernel.compiled_kernels:
-        _taichis_materialize(kernel, key, args, arg_features)
+        with clock.stopped():
+            _taichis_materialize(kernel, key, args, arg_features)
+            program = kernel.runtime.prog  # its launch would compile it, but on the clock
+            options = program.config(), program.get_device_caps()
+            program.compile_kernel(*options, kernel.compiled_kernels[key])
 
 
 def _place_of(context: ASTTransformerContext, node: ast.stmt | ast.expr) -> str:

@@ -12,14 +12,15 @@ import numpy as np
 import taichi as ti
 
 from taichi_nerf.rays.lens import Lens, unpack_camera
-from taichi_nerf.rays.photos import Photos, tile_number, tile_ray
+from taichi_nerf.rays.photos import Photos, tile_ray
 from taichi_nerf.rays.space import SceneSpace
+from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Array, IVec2, Vec2, Vec3
 from taichi_nerf.sampling.occupancy import doubled
 
 VIEWS_PER_LAUNCH = 32  # keeps a launch far below a GPU driver's watchdog
 SILHOUETTE_RAYS = 2**17
-FEWEST_WITNESSES, MOST_WITNESSES = 0.03, 0.45  # of the views
+FEWEST_WITNESSES, USUAL_WITNESSES, MOST_WITNESSES = 0.03, 0.08, 0.45  # of the views
 LANDSLIDE = 12  # votes, with at most one against
 
 
@@ -36,9 +37,12 @@ def carve(photos: Photos, space: SceneSpace, resolution: int) -> np.ndarray:
 
 
 def find_hull(photos: Photos, space: SceneSpace, resolution: int) -> Hull:
-    seen, votes = _poll(photos, space, resolution)
-    wrong = _share_of_wrong_views(photos, space, seen, votes)
-    share = min(FEWEST_WITNESSES + 2 * wrong, MOST_WITNESSES)
+    for enough in (USUAL_WITNESSES, MOST_WITNESSES):  # a poll that stops sooner is quicker
+        seen, votes = _poll(photos, space, resolution, enough)
+        wrong = _share_of_wrong_views(photos, space, seen, votes)
+        share = min(FEWEST_WITNESSES + 2 * wrong, MOST_WITNESSES)
+        if share <= enough:
+            break
     witnesses = max(2, math.ceil(share * len(photos.views)))
     return Hull(np.where(votes < witnesses, seen, 0), witnesses, wrong < FEWEST_WITNESSES)
 
@@ -58,15 +62,20 @@ def best_cells(
     return chosen[cells >= 0] // photos.grid**2, cells[cells >= 0]
 
 
-def _poll(photos: Photos, space: SceneSpace, resolution: int) -> np.ndarray:
-    """For each cell, the views that have it in frame, and those that vote against it."""
+def _poll(photos: Photos, space: SceneSpace, resolution: int, share: float) -> np.ndarray:
+    """For each cell, the views that have it in frame, and those that vote against it, until that
+    `share` of them has.
+    """
     cameras, views = photos.cameras_in(space), len(photos.views)
+    # A summed-area table: how many tiles above and to the left of each corner show the subject.
+    tiles = np.pad(photos.silhouettes(), ((0, 0), (1, 0), (1, 0)))
+    shown = to_device(tiles.cumsum(1, np.int32).cumsum(2, np.int32))
     tally = ti.ndarray(IVec2, (resolution,) * 3)
     # Neighbouring photos tend to agree; a shuffled order settles empty cells sooner.
     order = np.random.default_rng(0).permutation(views).astype(np.int32)
-    enough = max(2, math.ceil(MOST_WITNESSES * views))
+    enough = max(2, math.ceil(share * views))
     for part in np.split(order, range(VIEWS_PER_LAUNCH, views, VIEWS_PER_LAUNCH)):
-        _survey(photos.covered, cameras, part, photos.grid, enough, tally)
+        _survey(shown, cameras, part, enough, tally)
     return np.moveaxis(tally.to_numpy(), -1, 0)
 
 
@@ -101,26 +110,23 @@ def _find_best(cameras: Array, grid: ti.i32, tiles: Array, merit: Array, cells: 
 
 
 @ti.kernel
-def _survey(
-    covered: Array, cameras: Array, views: Array, grid: ti.i32, enough: ti.i32, tally: Array
-):
-    for i, j, k in ti.ndrange(*tally.shape):
-        centre, radius = (Vec3(i, j, k) + 0.5) / tally.shape[0], 0.87 / tally.shape[0]
-        seen, votes = tally[i, j, k]
+def _survey(shown: Array, cameras: Array, views: Array, enough: ti.i32, tally: Array):
+    side = tally.shape[0]
+    ti.loop_config(block_dim=32)
+    for i, j in ti.ndrange(side, side):
         for n in range(views.shape[0]):
-            if votes == enough:
-                break
             lens = unpack_camera(cameras, views[n])
-            middle, extent = _image_of_ball(lens, centre, radius)
-            if (middle > 0).all() and (middle < 1).all():
-                seen += 1
-                if (middle > extent).all() and (middle + extent < 1).all():
-                    votes += _is_transparent(
-                        covered, views[n], middle - extent, middle + extent, grid
-                    )
-            if votes >= LANDSLIDE and votes >= seen - 1:  # the other views need not be asked
-                seen, votes = enough, enough
-        tally[i, j, k] = seen, votes
+            for k in range(side):
+                seen, votes = tally[i, j, k]
+                if votes < enough:
+                    middle, extent = _image_of_ball(lens, (Vec3(i, j, k) + 0.5) / side, 0.87 / side)
+                    low, high = middle - extent, middle + extent
+                    seen += ti.select(middle.min() > 0 and middle.max() < 1, 1, 0)
+                    if low.min() > 0 and high.max() < 1:
+                        votes += ti.select(_tiles_shown(shown, views[n], low, high) == 0, 1, 0)
+                    if votes >= LANDSLIDE and votes >= seen - 1:  # no other view need be asked
+                        seen, votes = enough, enough
+                    tally[i, j, k] = seen, votes
 
 
 @ti.func
@@ -134,12 +140,10 @@ def _image_of_ball(lens: Lens, centre: Vec3, radius: ti.f32) -> tuple[Vec2, Vec2
 
 
 @ti.func
-def _is_transparent(covered: Array, photo: ti.i32, low: Vec2, high: Vec2, grid: ti.i32) -> ti.i32:
-    """1 if nothing shows between two corners of the photo."""
-    first, last = ti.cast(low * grid, ti.i32), ti.min(ti.cast(high * grid, ti.i32), grid - 1)
-    shows, row = 0, first.y
-    while row <= last.y and not shows:
-        for column in range(first.x, last.x + 1):
-            shows |= covered[tile_number(photo, IVec2(column, row), grid)]
-        row += 1
-    return 1 - shows
+def _tiles_shown(shown: Array, photo: ti.i32, low: Vec2, high: Vec2) -> ti.i32:
+    """How many tiles between two corners of the photo are not all backdrop."""
+    grid = shown.shape[1] - 1
+    left, top = ti.cast(low * grid, ti.i32)
+    right, bottom = ti.min(ti.cast(high * grid, ti.i32) + 1, grid)
+    down_to_bottom = shown[photo, bottom, right] - shown[photo, bottom, left]
+    return down_to_bottom - shown[photo, top, right] + shown[photo, top, left]

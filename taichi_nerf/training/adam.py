@@ -39,11 +39,15 @@ class Adam:
                 self.moments[name] = tree.field(ti.f32, entries, self._moments_per_entry(size))
         self._pairs = [(parameters[name], moments) for name, moments in self.moments.items()]
 
-    def step(self, rate: float, number: int) -> None:
-        """Take step `number`, counted from 1, and clear the gradients."""
+    def step(self, rate: float, number: int, decay: float = 0) -> None:
+        """Take step `number`, counted from 1, and clear the gradients.
+
+        The loss gains `decay` / 2 times the square of each touched entry in a field's second half,
+        where a hash grid has its fine levels.
+        """
         beta_1, beta_2 = self._betas
         rate *= math.sqrt(1 - beta_2**number) / (1 - beta_1**number)
-        self._update(rate, self._betas, number)
+        self._update(rate, decay, self._betas, number)
 
     def _moments_per_entry(self, size: int) -> int:
         return 2 * size  # its means and its mean squares, side by side in one cache line
@@ -62,7 +66,7 @@ class Adam:
         return mean / (ti.sqrt(square) + EPSILON)
 
     @ti.kernel
-    def _update(self, rate: ti.f32, betas: Vec2, number: ti.i32):
+    def _update(self, rate: ti.f32, decay: ti.f32, betas: Vec2, number: ti.i32):
         for parameter, moments in ti.static(self._pairs):
             entries = ti.static(moments.shape[0])
             length = ti.static(1 + entries // MAX_GPU_THREADS if self._on_gpu else CPU_RUN)
@@ -74,7 +78,7 @@ class Adam:
                 if ti.static(self._on_gpu or not self.sparse):
                     for entry in range(first, end):
                         if _is_nonzero(_load_entry(parameter.grad, entry)):
-                            self._update_entry(parameter, moments, entry, rate, betas)
+                            self._update_entry(parameter, moments, entry, rate, decay, betas)
                 else:
                     # List the touched entries first, without a branch that no CPU could predict.
                     touched, count = ti.Vector.zero(ti.i32, length), 0
@@ -82,13 +86,20 @@ class Adam:
                         touched[count] = entry
                         count += _is_nonzero(_load_entry(parameter.grad, entry))
                     for n in range(count):
-                        self._update_entry(parameter, moments, touched[n], rate, betas)
+                        self._update_entry(parameter, moments, touched[n], rate, decay, betas)
 
     @ti.func
     def _update_entry(
-        self, parameter: Static, moments: Static, entry: ti.i32, rate: ti.f32, betas: Vec2
+        self,
+        parameter: Static,
+        moments: Static,
+        entry: ti.i32,
+        rate: ti.f32,
+        decay: ti.f32,
+        betas: Vec2,
     ) -> None:
         gradient, value = _load_entry(parameter.grad, entry), _load_entry(parameter, entry)
+        gradient += ti.select(2 * entry >= moments.shape[0], decay, 0.0) * value
         value -= rate * self._direction(gradient, moments, entry, betas)
         _store_entry(parameter, entry, value)
         _store_entry(parameter.grad, entry, ti.zero(gradient))

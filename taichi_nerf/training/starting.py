@@ -1,6 +1,5 @@
 """What training starts from: its budget, and a new model or a checkpoint that may go on."""
 
-import time
 from dataclasses import replace
 
 from taichi_nerf.capture.framing import frame, frustum
@@ -11,6 +10,7 @@ from taichi_nerf.methods.defaults import default_seconds, resolve, seconds_for
 from taichi_nerf.methods.model import Model, Origin
 from taichi_nerf.methods.settings import FIXED, Settings, flag
 from taichi_nerf.rays.photos import Photos
+from taichi_nerf.runtime import clock
 from taichi_nerf.training.budget import Budget
 from taichi_nerf.training.checkpoint import Checkpoint
 
@@ -33,7 +33,7 @@ def new_model(
     seed: int,
     budget: Budget,
 ) -> Model:
-    started = time.perf_counter()
+    started = clock.now()
     framing = frame(capture, photos.backdrop, settings.kind)
     cameras = [view.camera for view in capture.train]
     origin = Origin(
@@ -51,11 +51,11 @@ def new_model(
     )
     length = budget.seconds or seconds_for(budget.steps or 0)
     settings = resolve(settings, photos, framing, origin.frustum, length)
-    seconds = time.perf_counter() - started
+    seconds = clock.now() - started
     model = Model(settings, origin, encoding)
-    started = time.perf_counter()
+    started = clock.now()
     model.scene.start(photos, framing.clearance, seed)
-    model.train_seconds = seconds + time.perf_counter() - started
+    model.train_seconds = seconds + clock.now() - started
     return model
 
 

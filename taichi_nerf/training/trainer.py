@@ -20,6 +20,7 @@ from taichi_nerf.methods.model import Model
 from taichi_nerf.methods.pipelines import REFRESH_EVERY, pipeline_for
 from taichi_nerf.methods.settings import Settings, check_number
 from taichi_nerf.rays.photos import Photos
+from taichi_nerf.runtime import clock
 from taichi_nerf.runtime.random import step_keys
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.transfer import download
@@ -104,19 +105,20 @@ class Trainer:
         self._picker = PixelPicker(storage, photos, scene.space, self.pipeline.samples, power)
         self._loss = PhotometricLoss(storage, self._picker, self.pipeline.compositor)
         self._corrector = Corrector(storage, self.pipeline, self._picker)
+        decay = settings.grid_decay or 0
         # An encoding's fields are large, and Vulkan promises only 128 MiB to an optimiser's buffer.
-        self._optimisers: list[tuple[Adam, float]] = [
-            (LeanAdam(storage, {name: field}, settings.beta_2), settings.grid_rate)
+        self._optimisers: list[tuple[Adam, float, float]] = [
+            (LeanAdam(storage, {name: field}, settings.beta_2), settings.grid_rate, decay)
             for name, field in scene.encoding_parameters().items()
         ]
         networks = Adam(storage, scene.network_weights(), (settings.beta_1, settings.beta_2))
-        self._optimisers.append((networks, settings.network_rate))
+        self._optimisers.append((networks, settings.network_rate, 0))
         self._state: TrainerState | None = self._find_state()
 
     def _find_state(self) -> TrainerState:
         scene, pipeline = self.model.scene, self.pipeline
         gathered = {"tile_weights": self._picker.weight} | self._corrector.state
-        for adam, _ in self._optimisers:
+        for adam, *_ in self._optimisers:
             gathered |= {f"moments_{name}": field for name, field in adam.moments.items()}
         carried = {"ray_count": pipeline.rays.count, "sample_count": pipeline.samples.count}
         carried |= self._picker.carried | self._corrector.carried | scene.occupancy.carried
@@ -147,8 +149,8 @@ class Trainer:
         probe_key, *keys = step_keys(self.seed, model.steps, 1 + 3 * pipeline.parts)
         factor = rate_factor(model.steps + 1, self.share_used, model.settings)
         judge = partial(self._loss.differentiate, model.settings.huber)
-        # A first step also runs the kernels that are not due, to compile them off the clock. That
-        # changes the result a little, so it is left out where a resumed run must repeat exactly.
+        # A first step also runs the kernels that are not due, so that none compiles in mid-run.
+        # That changes the result a little, so a resumed run that must repeat exactly does not.
         rehearsing = not self._compiled and not (self.budget.steps and model.steps)
         with self._on_the_clock():
             if model.steps % REWEIGH_EVERY == 0:
@@ -159,8 +161,8 @@ class Trainer:
                 self._loss.choose_backgrounds(keys.pop(), model.origin.background, self._randomness)
                 pipeline.learn(keys.pop(), model.steps, judge)
                 self._corrector.learn(model.steps, factor, rehearsing)
-            for adam, rate in self._optimisers:
-                adam.step(rate * factor, model.steps + 1)
+            for adam, rate, decay in self._optimisers:
+                adam.step(rate * factor, model.steps + 1, decay)
             pipeline.refresh_occupancy(probe_key, model.steps, rehearsing)
         model.steps += 1
         self._compiled = True
@@ -218,7 +220,7 @@ class Trainer:
 
     @contextmanager
     def _on_the_clock(self) -> Iterator[None]:
-        started = time.perf_counter()
+        started = clock.now()
         yield
-        if self._compiled:  # the first step is nearly all compiling
-            self.model.train_seconds += time.perf_counter() - started
+        if self._compiled:  # the first step also loads its kernels onto the device
+            self.model.train_seconds += clock.now() - started

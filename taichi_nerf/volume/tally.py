@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import taichi as ti
 
 from taichi_nerf.runtime.types import Array, Vec3, Vec3Array, Vec4, struct
@@ -18,6 +19,15 @@ class Traced(NamedTuple):
     @classmethod
     def on_device(cls, rays: int) -> "Traced":
         return cls(*(ti.ndarray(dtype, rays) for dtype in (Vec3, ti.f32, Vec3, ti.i32)))
+
+    @classmethod
+    def on_host(cls, rays: int) -> "Traced":
+        colour, distance = np.empty((2, rays, 3), np.float32)
+        return cls(colour, np.empty(rays, np.float32), distance, np.empty(rays, np.int32))
+
+    def rows(self, part: slice) -> "Traced":
+        """Of arrays on the host. A CPU's kernel writes straight into them."""
+        return Traced(*(array[part] for array in self))
 
 
 @struct
