@@ -13,6 +13,7 @@ from taichi_nerf.preparation.footage import find_footage, is_video, sign_of_pose
 from taichi_nerf.preparation.pipeline import prepare_in
 from taichi_nerf.preparation.scene_folder import SceneFolder, latest_settings
 from taichi_nerf.preparation.settings import PrepareSettings
+from taichi_nerf.training.run_folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ def _make(scene: SceneFolder, overwrite: bool = False) -> Path:
     return prepared.scene
 
 
-def with_poses(arguments: Sequence[str], scene: Path | None, run: Path | None) -> list[str]:
+def with_poses(
+    arguments: Sequence[str], scene: Path | None, run: Path | None, resume: bool
+) -> list[str]:
     """The arguments of `train`, with a video or bare photos replaced by the scene made of them."""
     from taichi_nerf.capture.sources import lacks_poses  # slow, for --help
 
@@ -80,7 +83,9 @@ def with_poses(arguments: Sequence[str], scene: Path | None, run: Path | None) -
     # A flag's value may be spelt like the folder, as in: train object --kind object
     place = min(places, key=lambda place: before[place].startswith("-"))
     scenes = absolute(run).parent / "scenes"
-    folder = SceneFolder.default(scenes, footage, latest_settings(scenes, footage))
+    runs = [RunFolder(run), *RunFolder.all_in(scenes.parent)] if resume else []
+    trained = [earlier.scene for earlier in runs if earlier.scene]
+    folder = SceneFolder.default(scenes, footage, latest_settings(scenes, footage, trained))
     words[place] = str(_make(folder))
     return words
 

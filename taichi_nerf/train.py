@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with clean_exit(), exit_on_sigterm():
         words = list(sys.argv[1:] if arguments is None else arguments)
         options = read_options(words)
-        posed = with_poses(words, options.scene, options.out)
+        posed = with_poses(words, options.scene, options.out, options.resume)
         train(options if posed == words else read_options(posed))
 
 

@@ -73,6 +73,15 @@ def test_an_orbit_stays_within_the_arc_that_was_photographed():
     assert 120 < degrees.min() < 135 and 225 < degrees.max() < 240
 
 
+@pytest.mark.parametrize("kind", ["orbit", "spiral", "input"])
+def test_photos_stored_on_their_side_give_the_same_upright_path(kind):
+    level = ring(range(0, 360, 20))
+    rolled = model_of([replace(c, pose=c.pose[:, [1, 0, 2, 3]] * (-1, 1, 1, 1)) for c in level])
+    rolled.origin = replace(rolled.origin, orientations=(6,) * len(level))
+    paths = (api.camera_path(model, kind, 9) for model in (rolled, model_of(level)))
+    assert_allclose(*([camera.pose for camera in path] for path in paths), atol=1e-6)
+
+
 def test_forward_facing_cameras_get_a_spiral_among_them():
     places = [10 * NORTH + x * EAST + y * UP for x in (-2, 0, 2) for y in (-1, 0, 1)]
     model = model_of([camera_at(p, CENTRE + p - NORTH) for p in places], "forward")

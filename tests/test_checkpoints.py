@@ -16,7 +16,7 @@ from taichi_nerf.training.checkpoint import VERSION, read_checkpoint
 
 pytestmark = pytest.mark.usefixtures("recycled_fields")
 # The PSNR of each tests/format_N. Never make one of them again. Format 3 was saved by Vulkan.
-SCORES = {1: 32.13, 2: 31.72, 3: 30.07, 4: 31.55}
+SCORES = {1: 32.13, 2: 31.72, 3: 30.07, 4: 31.55, 5: 31.11}
 
 
 def stored_run(version, folder):

@@ -12,10 +12,11 @@ CPU = Trial(psnr=30, seconds=2)
 
 
 @pytest.mark.usefixtures("recycled_fields")
-def test_this_back_end_trains_as_well_as_the_cpu(arch):
+def test_this_back_end_trains_as_well_as_the_cpu(arch, guard):
     psnr, _ = trial(4096)
     assert psnr > 23
-    tolerance = 0 if arch == "cpu" else choice.PSNR_TOLERANCE
+    # Guarded kernels are optimised in other ways, and so round differently.
+    tolerance = 0 if arch == "cpu" and not guard else choice.PSNR_TOLERANCE
     assert psnr == pytest.approx(choice.run_trial("cpu", 4096).psnr, abs=tolerance)
 
 

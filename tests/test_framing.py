@@ -154,3 +154,11 @@ def test_a_subject_and_its_far_background_are_learned_and_saved(cameras, sampler
         assert np.median(depth[~hit]) > 6
     with api.open_run(tmp_path) as reopened:
         assert api.evaluate(reopened, capture.held_out).psnr == score
+
+
+def test_a_forward_scenes_fine_levels_decay():
+    capture, sizes = with_points(in_a_room(side_by_side(), BALL)), []
+    for decay in (None, 0):
+        with api.train(capture, replace(SMALL, grid_decay=decay), steps=100) as model:
+            sizes.append(np.abs(model.scene.state()["grid"]).reshape(2, -1).mean(axis=1)[1])
+    assert sizes[0] < 0.9 * sizes[1]

@@ -150,6 +150,14 @@ def test_even_a_small_mask_can_mean_empty_space(scene, use, counts):
     assert backdrop.alpha_counts == counts and not backdrop.has_silhouettes
 
 
+def test_a_few_masks_do_not_hide_a_flat_backdrop(scene):
+    write_json(scene)
+    for number, name in enumerate(NAMES):
+        save(scene / "images" / name, np.where(patch(number)[..., None], picture(number), 255))
+    save(scene / "masks" / NAMES[1], patch(1))
+    assert frame(load_capture(scene, masks="empty")).kind == "object"
+
+
 def test_portrait_and_landscape_photos_mix(scene):
     write_json(scene, lambda number: {"w": 48, "h": 64} if number == 1 else {})
     save(scene / "images/01.png", np.rot90(picture(1)))

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pycolmap
@@ -11,9 +12,11 @@ from PIL import Image
 from benchmarks import phone
 from taichi_nerf import api, prepare, train
 from taichi_nerf.errors import NerfError
+from taichi_nerf.files import write_json
 from taichi_nerf.preparation import features, mapping, stages
 from taichi_nerf.preparation.graph import ViewGraph
 from taichi_nerf.preparation.matching import LOOKALIKES, NEIGHBOURS, likely_pairs
+from taichi_nerf.prepare import with_poses
 from taichi_nerf.training.run_folder import RunFolder
 
 pytestmark = pytest.mark.once
@@ -261,6 +264,10 @@ def test_train_prepares_once_and_resumes_the_same_run(arc, tmp_path, monkeypatch
     again = api.prepare(clip, "runs/scenes/again", api.PrepareSettings(frames=10))
     train.main([clip.name])
     assert trained[-1].scene == again.scene
+    (stopped := RunFolder(first.out)).path.mkdir()
+    stopped.checkpoint.touch()
+    write_json(stopped.settings, {"scene": first.scene})
+    assert with_poses([clip.name], clip, Path("runs/new"), resume=True) == [str(first.scene)]
 
     photos, scene = arc
     train.main(["--out", str(scene.parents[1] / "run"), str(photos)])

@@ -107,8 +107,17 @@ def test_the_clock_runs_with_kernels_but_not_with_their_compiling(monkeypatch):
     def slow_to_compile() -> ti.i32:
         return pass_a_second()
 
+    program = type(ti.lang.impl.get_runtime().prog)
+    compile_kernel, compiled = program.compile_kernel, []
+
+    def compile_slowly(*arguments):
+        if not compiled:
+            compiled.append(pass_a_second())
+        return compile_kernel(*arguments)
+
+    monkeypatch.setattr(program, "compile_kernel", compile_slowly)
     assert slow_to_compile() == pass_a_second()
-    assert (ticks[0], clock.now()) == (2, 1)
+    assert (ticks[0], clock.now()) == (3, 1)
 
 
 def test_fields_too_large_for_one_vulkan_launch_are_copied_and_cleared(storage):

@@ -33,13 +33,14 @@ def find_backdrop(thumbnails: Sequence[np.ndarray], views: Sequence[View]) -> Ba
     """From thumbnails of some of the views."""
     pixels = np.array(thumbnails)
     clear = (pixels[..., 3] < 250).mean(axis=(1, 2))
-    transparent = bool(np.mean(clear > 0) >= 0.5 and clear.mean() >= LEAST_AREA)
-    if transparent or any(view.mask and view.mask.meaning == "empty" for view in views):
-        return Backdrop(transparent, flat=False, colour=np.ones(3), alpha_counts=True)
+    if np.mean(clear > 0) >= 0.5 and clear.mean() >= LEAST_AREA:
+        return Backdrop(transparent=True, flat=False, colour=np.ones(3), alpha_counts=True)
     edge = np.ones(pixels.shape[1:3], bool)
     edge[1:-1, 1:-1] = False
     colour = np.median(pixels[:, edge, :3], axis=(0, 1)).round().astype(np.int16)
     plain = np.abs(pixels[..., :3] - colour).max(axis=-1) <= FLAT_TOLERANCE
     flat = np.median(plain[:, edge].mean(axis=1)) >= FLAT_SHARE and plain.mean() >= 2 * LEAST_AREA
     flat = flat and not views[0].camera.fisheye  # the black around its circle is no backdrop
+    if not flat and any(view.mask and view.mask.meaning == "empty" for view in views):
+        return Backdrop(transparent=False, flat=False, colour=np.ones(3), alpha_counts=True)
     return Backdrop(False, bool(flat), colour / 255, alpha_counts=False)

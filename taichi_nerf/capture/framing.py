@@ -10,6 +10,7 @@ Everything here is in the input's own frame.
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 import scipy  # its submodules load when first used
@@ -24,8 +25,8 @@ from taichi_nerf.errors import NerfError
 Triple = tuple[float, float, float]
 
 CORNERS = np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
-# Where the upright picture's top is in the camera's frame, by the EXIF orientations that move it.
-TOPS = {3: (0, -1, 0), 4: (0, -1, 0), 5: (-1, 0, 0), 6: (-1, 0, 0), 7: (1, 0, 0), 8: (1, 0, 0)}
+# Where the upright picture's top is, as right and up, by the EXIF orientations that move it.
+TOPS = {3: (0, -1), 4: (0, -1), 5: (-1, 0), 6: (-1, 0), 7: (1, 0), 8: (1, 0)}
 MOST_POINTS = 10_000
 FORWARD_ANGLE = np.radians(25)  # the most that a forward-facing camera turns from the others
 SUBJECT_SHARE = 0.6  # of the way from the cameras' focus out to them
@@ -95,15 +96,21 @@ def frame(capture: Capture, backdrop: Backdrop | None = None, kind: Kind | None 
     )
 
 
-def up_direction(cameras: Sequence[Camera], orientations: Sequence[int] = ()) -> np.ndarray:
-    """People hold cameras level: up is square to their right axes, and near their own up axes.
-
-    A phone that is held upright stores its photo on its side, with an EXIF orientation to say so.
+def held_upright(cameras: Sequence[Camera], orientations: Sequence[int]) -> list[np.ndarray]:
+    """Their poses, rolled. A phone that is held upright stores its photo on its side, with an EXIF
+    orientation to say so.
     """
-    tops = [TOPS.get(tag, (0, 1, 0)) for tag in orientations or [1] * len(cameras)]
-    rotations = np.array([camera.pose[:3, :3] for camera in cameras])
-    ups = np.einsum("nij,nj->ni", rotations, tops)
-    rights = np.cross(ups, rotations[:, :, 2])
+    poses = []
+    for camera, tag in zip_longest(cameras, orientations):
+        x, y = TOPS.get(tag, (0, 1))
+        poses.append(camera.pose @ [(y, x, 0, 0), (-x, y, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1)])
+    return poses
+
+
+def up_direction(cameras: Sequence[Camera], orientations: Sequence[int] = ()) -> np.ndarray:
+    """People hold cameras level: up is square to their right axes, and near their own up axes."""
+    poses = np.array(held_upright(cameras, orientations))
+    rights, ups = poses[:, :3, 0], poses[:, :3, 1]
     if np.linalg.norm(ups.mean(axis=0)) < 1e-3:
         return ups[0]
     levelled = np.linalg.solve(rights.T @ rights / len(rights) + 0.01 * np.eye(3), ups.mean(axis=0))

@@ -50,7 +50,7 @@ class Header(NamedTuple):
 def opened(path: Path) -> Iterator[Image.Image]:
     """An image of a size within the limits, of which only the header has been read so far."""
     if path.suffix.lower() in HEIF_TYPES:
-        _teach_pillow_heif(path)
+        teach_pillow_heif(path)
     try:
         with Image.open(path) as image:
             check_image_size(*image.size)
@@ -61,7 +61,7 @@ def opened(path: Path) -> Iterator[Image.Image]:
         raise UnreadableImage(path, str(error).strip() or type(error).__name__) from None
 
 
-def _teach_pillow_heif(path: Path) -> None:
+def teach_pillow_heif(path: Path) -> None:
     try:
         import pillow_heif
     except ModuleNotFoundError:

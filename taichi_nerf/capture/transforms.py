@@ -72,18 +72,22 @@ def dialect(document: Document) -> str:
 
 
 def overruling_intrinsics(document: Document) -> Document:
-    """Those at the top of a nerfstudio file, if any frame has others."""
+    """Those at the top of a nerfstudio file, if any frame would have others."""
     top = {key: document[key] for key in INTRINSICS if key in document}
-    differ = any(own.get(key, top[key]) != top[key] for own in document["frames"] for key in top)
-    return top if differ and dialect(document) == "nerfstudio" else {}
+    differ = (frame.get(key) != top[key] for frame in _own_keys_first(document) for key in top)
+    return top if dialect(document) == "nerfstudio" and any(differ) else {}
 
 
 def frames_of(document: Document) -> list[Frame]:
+    top = overruling_intrinsics(document)
+    return [frame.new_child(top) for frame in _own_keys_first(document)]
+
+
+def _own_keys_first(document: Document) -> list[Frame]:
     """A frame's own focal length replaces the file's, however either one spells it."""
     unfocused = {key: value for key, value in document.items() if key not in ANY_FOCAL_KEY}
-    top = overruling_intrinsics(document)
     return [
-        ChainMap(top, own, document if ANY_FOCAL_KEY.isdisjoint(own) else unfocused)
+        ChainMap(own, document if ANY_FOCAL_KEY.isdisjoint(own) else unfocused)
         for own in document["frames"]
     ]
 

@@ -55,7 +55,7 @@ def resolve(
         "fog": FOG_WITH_ALPHA if photos.backdrop.transparent else FOG_WITHOUT_ALPHA,
         "empty_density": EMPTY_DENSITY[framing.kind],
         "distortion": DISTORTION[framing.kind],
-        "grid_decay": GRID_DECAY[framing.kind] * (settings.encoding == "hash"),
+        "grid_decay": GRID_DECAY[framing.kind],
         "refine_poses": "off" if poses_agree or settings.encoding != "hash" else "on",
         "fit_exposure": "off" if framing.kind == "object" else "on",
         "stop_transmittance": 0.03 if settings.sampler == "occupancy" else 1e-3,

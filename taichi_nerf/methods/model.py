@@ -32,7 +32,8 @@ from taichi_nerf.tracing.normals import surface_normals
 from taichi_nerf.volume.tally import Traced
 
 DEPTH_COLUMNS = {"mean": 0, "expected": 1, "median": 2, "onset": 2}  # of `Traced.distance`
-FINE_STRIDE, HURRIED_STRIDE = 0.75, 2  # of training's step, whose error jitter averages away
+# Of training's step, whose error jitter averages away. A frustum has few steps from front to back.
+FINE_STRIDE, FORWARD_STRIDE, HURRIED_STRIDE = 0.75, 0.5, 2
 NORMAL_RADIUS = 1.5  # in steps along a ray
 
 
@@ -189,23 +190,23 @@ class Model:
     ) -> Frame:
         width, height = camera.size
         packed, whole = pack_cameras([camera], self.scene.space), Traced.on_host(width * height)
-        facing = np.empty((height, width, 3), np.float32) if normals else None
+        facing = np.empty((width * height, 3), np.float32) if normals else None
         profile = self._onset_profile if depth == "onset" else None
         for part in _launches(width * height, profile.shape[0] if profile else rays_per_launch()):
             origins, directions = (ti.ndarray(Vec3, part.stop - part.start) for _ in range(2))
             camera_rays(packed, part.start, origins, directions)
-            traced = whole.rows(part)
-            self.trace(origins, directions, traced, background, crop, profile, width)
-            if profile:
-                onset.median_to_onset(profile, traced.samples, traced.distance)
-            if facing is not None:
-                facing.reshape(-1, 3)[part] = self.normals(origins, directions, traced).to_numpy()
+            with whole.writing(part) as traced:
+                self.trace(origins, directions, traced, background, crop, profile, width)
+                if profile:
+                    onset.median_to_onset(profile, traced.samples, traced.distance)
+                if facing is not None:
+                    facing[part] = self.normals(origins, directions, traced).to_numpy()
         distance = whole.distance[:, DEPTH_COLUMNS[depth]]
         return Frame(
             whole.colour.reshape(height, width, 3),
             whole.opacity.reshape(height, width),
             distance.reshape(height, width) * np.float32(self.scene.space.side),
-            facing,
+            None if facing is None else facing.reshape(height, width, 3),
         )
 
     def render_rays(
@@ -219,7 +220,8 @@ class Model:
         lengths = np.linalg.norm(vectors, axis=1) / self.scene.space.side  # in scene units
         rays, traced = (points, _unit(vectors)), Traced.on_host(len(points))
         for part in _launches(len(points)):
-            self.trace(*_vectors_on_device(rays, part), traced.rows(part), crop=self.crop)
+            with traced.writing(part) as rows:
+                self.trace(*_vectors_on_device(rays, part), rows, crop=self.crop)
         along = None
         if samples:  # a second pass, now that the first has counted them
             profile = np.zeros((len(points), traced.samples.max(initial=1), 4), np.float32)
@@ -256,19 +258,19 @@ class Model:
         width: int = 0,
         hurried: bool = False,
     ) -> Traced:
-        """Render rays that are on the device and in scene space, into arrays that are there too,
-        unless others are given.
+        """Render rays that are on the device and in scene space, and leave the results there.
 
         `crop` is a box's low and high corner, in the input's frame. Rays that are a picture's rows
         are quicker with its `width`. `hurried` ones suit a picture that is gone in a moment.
         """
         into = into or Traced.on_device(origins.shape[0])
         box = EVERYWHERE if crop is None else self.scene.space.from_input(np.reshape(crop, (2, 3)))
+        stride = FORWARD_STRIDE if self.settings.kind == "forward" else FINE_STRIDE
         self.scene.tracer.trace(
             origins,
             directions,
             width,
-            self.scene.step_length(self.steps) * (HURRIED_STRIDE if hurried else FINE_STRIDE),
+            self.scene.step_length(self.steps) * (HURRIED_STRIDE if hurried else stride),
             *np.clip(box, *EVERYWHERE),  # a crop's walls may be beyond float32
             self.origin.background if background is None else background,
             *into,

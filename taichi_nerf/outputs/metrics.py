@@ -97,8 +97,9 @@ def score_view(
 ) -> ViewScore:
     frame, rgba = model.render(view.camera, cropped=False), view.read()
     truth, ignored, fitted = on_white(rgba), view.ignored(), None
-    if not model.origin.alpha_counts and (gaps := rgba[..., 3] < 128).any() and not gaps.all():
-        ignored = gaps if ignored is None else gaps | ignored
+    if not model.origin.alpha_counts and (gaps := rgba[..., 3] < 128).any():
+        either = gaps if ignored is None else gaps | ignored
+        ignored = ignored if either.all() else either
     if preview:
         write_png(preview, np.hstack([frame.colour, truth, colour_depth(frame.depth)]))
     if model.scene.corrections:

@@ -1,10 +1,12 @@
 """Camera paths made from a run's training cameras. They stay where the photos were taken."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from taichi_nerf.capture.camera import Camera
+from taichi_nerf.capture.framing import held_upright
 from taichi_nerf.capture.limits import MAX_CAMERAS
 from taichi_nerf.capture.thinning import spread
 from taichi_nerf.methods.model import Model
@@ -27,7 +29,8 @@ def camera_path(model: Model, kind: PathKind = "auto", frames: int | None = None
     frames = check_number("length", frames, 1, MAX_CAMERAS, 1)
     turns = 2 * np.pi * np.arange(frames) / frames
     if kind == "input":
-        ordered = _in_walking_order(spread(cameras, 1000))
+        upright = zip(cameras, held_upright(cameras, model.origin.orientations), strict=True)
+        ordered = _in_walking_order(spread([replace(c, pose=pose) for c, pose in upright], 1000))
         # A short film takes the same route faster; fewer keyframes would cut across the scene.
         count = min(len(ordered), max(frames, FRAMES) // FRAMES_PER_KEYFRAME)
         chosen = np.linspace(0, len(ordered) - 1, count).round().astype(int)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import pillow_heif
 from PIL import ExifTags, Image, ImageCms
 from PIL.ExifTags import Base as Tag
 
@@ -16,6 +15,7 @@ from taichi_nerf.capture.images import (
     in_colour,
     opened,
     orientation_of,
+    teach_pillow_heif,
     turn_to_decode,
     upright,
 )
@@ -40,7 +40,7 @@ def copy_photos(
     footage: Footage, folder: Path, settings: PrepareSettings
 ) -> tuple[list[Picture], list[str]]:
     """The photos that could be read, and a note on each that could not."""
-    pillow_heif.register_heif_opener(thumbnails=False)
+    teach_pillow_heif(footage.path)  # whatever their names: sharing renames some to .jpg
     notes = []
 
     def copy(task: tuple[Path, str]) -> tuple[Picture, str] | None:

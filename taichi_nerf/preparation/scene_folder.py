@@ -7,7 +7,7 @@ whole scene is moved out of it, and prepare.json lists the files that are then o
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -134,9 +134,12 @@ class SceneFolder:
         return _files_of_parts(self.path)
 
 
-def latest_settings(parent: Path, footage: Footage) -> PrepareSettings:
-    """Those with which a scene in `parent` was last made of this footage; else the defaults."""
-    for record in sorted(parent.glob(f"*/{RECORD}"), key=os.path.getmtime, reverse=True):
+def latest_settings(parent: Path, footage: Footage, preferred: Sequence[Path]) -> PrepareSettings:
+    """Those of the first `preferred` scene that is of this footage, or of the latest in `parent`
+    that is; else the defaults.
+    """
+    records = sorted(parent.glob(f"*/{RECORD}"), key=os.path.getmtime, reverse=True)
+    for record in [scene / RECORD for scene in preferred] + records:
         with suppress(KeyError, TypeError, NerfError):
             if (origin := read_json(record)["origin"])["fingerprint"] == footage.fingerprint:
                 return PrepareSettings(**origin["settings"])

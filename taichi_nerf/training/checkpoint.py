@@ -22,7 +22,7 @@ from taichi_nerf.training.archive import Archive, Shape, open_archive
 from taichi_nerf.training.budget import Budget
 
 FORMAT = "taichi_nerf checkpoint"
-VERSION = 4
+VERSION = 5
 MAX_HEADER_BYTES = 2**26  # a photo takes about 500
 LARGEST_WEIGHT = 1e4
 
@@ -157,6 +157,8 @@ def _settings(header: dict[str, Any]) -> Settings:
     implied: dict[str, Any] = {}
     if header["version"] < 2:
         implied |= {"kind": "object", "distortion": 0}
+    if header["version"] < 5:
+        implied |= {"grid_decay": 0}
     if header["version"] < 3:
         implied |= {"refine_poses": "off", "fit_exposure": "off"}
     settings = recipe(header["method"], header.get("preset"))(**header["settings"] | implied)

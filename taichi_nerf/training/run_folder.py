@@ -30,12 +30,21 @@ class RunFolder:
     def default(cls, scene: Path, resume: bool) -> "RunFolder":
         """runs/NAME, or runs/NAME-2 and so on: a free one, or this scene's latest to resume."""
         scene = scene.resolve()
-        if resume:
-            runs = [cls(path) for path in Path("runs").glob("*")]
-            own = [run for run in runs if run.checkpoint.is_file() and run._is_of(scene)]
-            if own:
-                return max(own, key=lambda run: run.checkpoint.stat().st_mtime)
+        if resume and (own := [run for run in cls.all_in(Path("runs")) if run.scene == scene]):
+            return own[0]
         return cls(free_path(Path("runs", scene_name(scene))))
+
+    @classmethod
+    def all_in(cls, folder: Path) -> "list[RunFolder]":
+        """The latest first."""
+        runs = (run for run in map(cls, folder.glob("*")) if run.checkpoint.is_file())
+        return sorted(runs, key=lambda run: run.checkpoint.stat().st_mtime, reverse=True)
+
+    @property
+    def scene(self) -> Path | None:
+        with suppress(NerfError, KeyError, TypeError):
+            return Path(read_json(self.settings)["scene"])
+        return None
 
     @contextmanager
     def claimed(self, resume: bool = False, overwrite: bool = False) -> Iterator[bool]:
@@ -96,11 +105,6 @@ class RunFolder:
     def _files(self) -> list[Path]:
         files = (self.checkpoint, self.settings, self.metrics, self.log, self.preview, self.curve)
         return [path for path in files if path.exists()]
-
-    def _is_of(self, scene: Path) -> bool:
-        with suppress(NerfError):
-            return read_json(self.settings).get("scene") == str(scene)
-        return False
 
 
 def _line(row: list[float]) -> str:

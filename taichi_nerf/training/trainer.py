@@ -105,7 +105,7 @@ class Trainer:
         self._picker = PixelPicker(storage, photos, scene.space, self.pipeline.samples, power)
         self._loss = PhotometricLoss(storage, self._picker, self.pipeline.compositor)
         self._corrector = Corrector(storage, self.pipeline, self._picker)
-        decay = settings.grid_decay or 0
+        decay = (settings.grid_decay or 0) * (settings.encoding == "hash")
         # An encoding's fields are large, and Vulkan promises only 128 MiB to an optimiser's buffer.
         self._optimisers: list[tuple[Adam, float, float]] = [
             (LeanAdam(storage, {name: field}, settings.beta_2), settings.grid_rate, decay)

@@ -1,10 +1,13 @@
 """Volume rendering without gradients: the sums of `compositing`, kept as a ray goes along."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 import taichi as ti
 
+from taichi_nerf.runtime import backend
 from taichi_nerf.runtime.types import Array, Vec3, Vec3Array, Vec4, struct
 
 
@@ -25,9 +28,16 @@ class Traced(NamedTuple):
         colour, distance = np.empty((2, rays, 3), np.float32)
         return cls(colour, np.empty(rays, np.float32), distance, np.empty(rays, np.int32))
 
-    def rows(self, part: slice) -> "Traced":
-        """Of arrays on the host. A CPU's kernel writes straight into them."""
-        return Traced(*(array[part] for array in self))
+    @contextmanager
+    def writing(self, part: slice) -> Iterator["Traced"]:
+        """Where kernels can put some rows of arrays on the host. A CPU's need no copy."""
+        if backend.current().is_gpu:
+            rows = Traced.on_device(part.stop - part.start)
+            yield rows
+            for array, result in zip(self, rows, strict=True):
+                array[part] = result.to_numpy()
+        else:
+            yield Traced(*(array[part] for array in self))
 
 
 @struct
