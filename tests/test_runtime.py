@@ -94,6 +94,7 @@ def test_a_mistake_in_a_kernel_is_shown_with_its_place():
     assert caret.index("^") == source.index("undefined")
 
 
+@pytest.mark.filterwarnings("ignore:.*Calling non-taichi function")
 def test_the_clock_runs_with_kernels_but_not_with_their_compiling(monkeypatch):
     ticks = [0.0]
     monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: ticks[0]))
