@@ -28,6 +28,7 @@ DISTORTION = {"object": 0.04, "forward": 0.008, "unbounded": 0.005}
 GRID_DECAY = {"object": 0.0, "forward": 1.5e-4, "unbounded": 0.0}
 # An object may be a wisp of smoke. In a room, whatever is that thin is a haze that costs time.
 EMPTY_DENSITY = {"object": SURELY_EMPTY, "forward": 5.0, "unbounded": 5.0}
+CROWDED = 2048  # cells across the finest level
 STRATA_PER_PIXEL = {"object": 0.55, "forward": 0.55, "unbounded": 0.4}
 
 
@@ -42,7 +43,7 @@ def resolve(
     if not np.allclose(bounds, framing.box.flat, atol=1e-3 * framing.radius, rtol=0):
         settings = replace(settings, reach=0)  # it is a share of the cameras' own box
     detail = _pixels_across(photos, framing, SceneSpace.around(bounds), frustum)
-    finest = settings.finest or int(np.clip(_cells_per_pixel(photos, seconds) * detail, 64, 4096))
+    finest = settings.finest or _finest(photos, seconds, detail)
     # Small photos leave time to place surfaces more finely than a pixel, which sharpens edges.
     detail = max(detail, min(1.8 * detail, 400))
     derived: dict[str, Any] = {
@@ -86,11 +87,14 @@ def _speed() -> float:
     return 6 if device.is_gpu else math.sqrt(device.threads / 2)
 
 
-def _cells_per_pixel(photos: Photos, seconds: float) -> float:
-    """Cells smaller than a pixel are worth having once each pixel gets many samples."""
+def _finest(photos: Photos, seconds: float, pixels_across: float) -> int:
+    """Cells smaller than a pixel are worth having once each pixel gets many samples, until too many
+    of them would share each entry of the largest table.
+    """
     samples = seconds * _speed() * STEPS_PER_SECOND * CPU_BATCH
     pixels = sum(math.prod(view.camera.size) for view in photos.views)
-    return float(np.clip(0.65 * (samples / pixels) ** 0.4, 0.9, 2.2))
+    per_pixel = max(0.9, min(0.65 * (samples / pixels) ** 0.4, 2.2, CROWDED / pixels_across))
+    return int(np.clip(per_pixel * pixels_across, 64, 4096))
 
 
 def _table_bits(finest: int, seconds: float, width: int) -> int:
@@ -106,7 +110,7 @@ def _batch(seconds: float) -> int:
     """A long run loses nothing by fewer, larger steps, and saves on what each costs by itself."""
     device = backend.current()
     pairs = 2 ** int(math.log2(max(1, device.threads // 2)))
-    doublings = sum(seconds > length for length in (200, 800))
+    doublings = sum(seconds > length for length in (200, 600))
     return GPU_BATCH if device.is_gpu else min(CPU_BATCH * max(pairs, 2**doublings), GPU_BATCH)
 
 
