@@ -107,7 +107,7 @@ def held_upright(cameras: Sequence[Camera], orientations: Sequence[int]) -> list
     return poses
 
 
-def up_direction(cameras: Sequence[Camera], orientations: Sequence[int] = ()) -> np.ndarray:
+def up_direction(cameras: Sequence[Camera], orientations: Sequence[int]) -> np.ndarray:
     """People hold cameras level: up is square to their right axes, and near their own up axes."""
     poses = np.array(held_upright(cameras, orientations))
     rights, ups = poses[:, :3, 0], poses[:, :3, 1]

@@ -73,9 +73,11 @@ def dialect(document: Document) -> str:
 
 def overruling_intrinsics(document: Document) -> Document:
     """Those at the top of a nerfstudio file, if any frame would have others."""
+    if dialect(document) != "nerfstudio":
+        return {}
     top = {key: document[key] for key in INTRINSICS if key in document}
     differ = (frame.get(key) != top[key] for frame in _own_keys_first(document) for key in top)
-    return top if dialect(document) == "nerfstudio" and any(differ) else {}
+    return top if any(differ) else {}
 
 
 def frames_of(document: Document) -> list[Frame]:
