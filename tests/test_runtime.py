@@ -1,9 +1,13 @@
+import gc
+import itertools
 import mmap
 import re
 import sys
+import weakref
 from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,13 +15,13 @@ import taichi as ti
 from reference import fill
 
 from taichi_nerf.errors import NerfError
-from taichi_nerf.runtime import backend, clock
+from taichi_nerf.runtime import backend, clock, launching
 from taichi_nerf.runtime import storage as storage_module
 from taichi_nerf.runtime.prefix_sum import PrefixSum
 from taichi_nerf.runtime.random import step_keys, uniform
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.transfer import clear, download, to_device, upload
-from taichi_nerf.runtime.types import Vec4
+from taichi_nerf.runtime.types import Array, Static, Vec4
 
 
 @ti.kernel
@@ -142,6 +146,33 @@ def test_dropped_arrays_of_vectors_give_their_memory_back():
     for _ in range(30):
         to_device(vectors, Vec4)
     assert (resident_pages() - before) * mmap.PAGESIZE < 10 * vectors.nbytes
+
+
+def test_later_launches_pass_on_what_taichis_own_do_and_keep_nothing_alive(monkeypatch):
+    @ti.data_oriented
+    class Scale:
+        def __init__(self, factor):
+            self.factor = factor
+
+    @ti.kernel
+    def mix(a: ti.f32, scale: Static, b: ti.u32, vector: Vec4, c: ti.i32, out: Array, d: Static):
+        out[0] = a * scale.factor + ti.f32(b >> 28) + vector.dot(Vec4(1, 2, 3, 4)) - c + d
+
+    mix._primal.launcher = launching.Launcher(mix._primal)
+    long_ways = Mock(wraps=launching._taichis_call)
+    monkeypatch.setattr(launching, "_taichis_call", long_ways)
+    scales, rng = [Scale(2), Scale(-3)], np.random.default_rng(0)
+    cases = list(itertools.product(range(2), (ti.f32, ti.i32), (0, 100)))
+    for index, dtype, d in 3 * cases:
+        a, c, *vector = rng.integers(-9, 9, 6)
+        out = ti.ndarray(dtype, 1)
+        mix(np.float32(a), scales[index], 2**32 - 1, vector, c, out, d)
+        assert out[0] == a * scales[index].factor + 15 + np.dot(vector, (1, 2, 3, 4)) - c + d
+    assert sum(call.args[0] is mix._primal for call in long_ways.call_args_list) == len(cases)
+    long_ways.reset_mock()
+    last = weakref.ref(scales.pop())
+    gc.collect()
+    assert last() is None
 
 
 def test_the_back_end_cannot_change_under_living_models(arch):

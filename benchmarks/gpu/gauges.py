@@ -108,7 +108,7 @@ def _profiled(repeats: Callable[[], int]) -> Iterator[Findings]:
     ti.sync()
     ti.profiler.clear_kernel_profiler_info()
     with (
-        _spy(Kernel, "launch_kernel") as calls,
+        _spy(Kernel, "__call__") as calls,
         _spy(ti.ScalarField, "__getitem__") as reads,
         _spy(ti.ScalarField, "__setitem__") as writes,
     ):

@@ -1,19 +1,16 @@
 """What we mend in Taichi 1.7.4, the one release that we allow."""
 
 import ast
-import weakref
 from functools import cache
 from typing import Any
 
 import taichi as ti
 from taichi.lang import kernel_impl
 from taichi.lang.ast.ast_transformer_utils import ASTTransformerContext
-from taichi.types.primitive_types import type_ids
 
-from taichi_nerf.runtime import clock
+from taichi_nerf.runtime import clock, launching
 
-_MAPPER, _KERNEL = kernel_impl.TaichiCallableTemplateMapper, kernel_impl.Kernel
-_taichis_key_of, _taichis_materialize = _MAPPER.extract_arg, _KERNEL.materialize
+_taichis_materialize = kernel_impl.Kernel.materialize
 
 
 def apply() -> None:
@@ -27,22 +24,12 @@ def apply() -> None:
     kernel_impl.getsourcelines = cache(kernel_impl.getsourcelines)
     ASTTransformerContext.get_pos_info = _place_of
 
-    # A quick GPU waits for Python to launch its kernels, and much of a launch goes into finding
-    # out that the kernel is compiled already.
-    _MAPPER.extract_arg = staticmethod(_key_of)
-    _KERNEL.materialize = _materialize
-
-
-def _key_of(argument: Any, annotation: Any, name: str) -> Any:
-    """What an argument adds to the key of a compiled kernel, with the usual cases first."""
-    if id(annotation) in type_ids:
-        return "#"
-    if isinstance(annotation, ti.template) and hasattr(type(argument), "_data_oriented"):
-        return weakref.ref(argument)
-    return _taichis_key_of(argument, annotation, name)
+    kernel_impl.Kernel.materialize = _materialize
+    launching.apply()
 
 
 def _materialize(kernel: Any, key: Any = None, args: Any = None, arg_features: Any = None) -> None:
+    """Compiling is not training, so the clock stands still for it."""
     if key not in kernel.compiled_kernels:
         with clock.stopped():
             _taichis_materialize(kernel, key, args, arg_features)
