@@ -8,10 +8,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from taichi_nerf.capture.camera import Camera
-from taichi_nerf.capture.paths import OUR_MARK
 from taichi_nerf.capture.record import Capture
 from taichi_nerf.capture.thinning import spread
-from taichi_nerf.files import replacing
+from taichi_nerf.outputs.pictures import write_figure
 
 MOST_POINTS = 20_000
 PANELS = {"from above": [0, 1], "from behind the cameras": [0, 2], "from the side": [1, 2]}
@@ -47,8 +46,7 @@ def write_camera_plot(
         axes.plot(0, 0, "+", color="tab:red", markersize=12, label="centre")
         axes.set_aspect("equal", "datalim")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    with replacing(path) as stream:
-        figure.savefig(stream, format="png", dpi=100, metadata=dict([OUR_MARK]))
+    write_figure(path, figure)
 
 
 def _upright_basis(cameras: Sequence[Camera], up: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Arrays as pictures, and pictures as files."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
@@ -10,6 +11,9 @@ from taichi_nerf.capture.images import to_bytes
 from taichi_nerf.capture.paths import OUR_MARK
 from taichi_nerf.files import replacing
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 WORST_ERROR = 0.25
 
 
@@ -18,6 +22,14 @@ def write_png(path: Path, image: np.ndarray) -> None:
     notes.add_text(*OUR_MARK)
     with replacing(path) as stream:
         Image.fromarray(to_bytes(image)).save(stream, "PNG", compress_level=3, pnginfo=notes)
+
+
+def write_figure(path: Path, figure: "Figure") -> None:
+    """In the format that the file's name ends in."""
+    kind = path.suffix.lower()[1:]
+    notes = dict([OUR_MARK]) if kind == "png" else None
+    with replacing(path) as stream:
+        figure.savefig(stream, format=kind, dpi=110, metadata=notes)
 
 
 def depth_range(depth: np.ndarray) -> tuple[float, float] | None:

@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 
 from taichi_nerf.capture.record import View
 from taichi_nerf.capture.thinning import spread
-from taichi_nerf.files import replacing, write_json
+from taichi_nerf.files import write_json
 from taichi_nerf.methods.model import Model
 from taichi_nerf.outputs.comparisons import Comparisons
 from taichi_nerf.outputs.metrics import Scores, evaluate
+from taichi_nerf.outputs.pictures import write_figure
 from taichi_nerf.training.run_folder import RunFolder
 
 SCORING_SECONDS = 60
@@ -67,5 +68,4 @@ def write_curve(path: Path, log: list[list[float]], scores: Scores) -> None:
     axes.plot(seconds[-1], scores.psnr, "o", label=f"held-out views: {scores.psnr:.2f} dB")
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
-    with replacing(path) as stream:
-        figure.savefig(stream, format="png", dpi=110)
+    write_figure(path, figure)

@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from taichi_nerf.capture.camera import Camera
-from taichi_nerf.capture.paths import OUR_MARK
 from taichi_nerf.errors import NerfError
-from taichi_nerf.files import replacing
 from taichi_nerf.methods.model import Model
 from taichi_nerf.outputs.destination import check_file
+from taichi_nerf.outputs.pictures import write_figure
 from taichi_nerf.outputs.pixel_ray import pixel_ray
 
 FORMATS = (".png", ".pdf", ".svg")
@@ -60,10 +59,7 @@ class ViewDependence:
             + "The cross is this view. Dots are the photos; far from them, colours are guesses.",
             fontsize="medium",
         )
-        kind = path.suffix.lower()[1:]
-        notes = dict([OUR_MARK]) if kind == "png" else None
-        with replacing(path) as stream:
-            figure.savefig(stream, format=kind, dpi=110, metadata=notes)
+        write_figure(path, figure)
 
 
 def view_dependence(model: Model, camera: Camera, pixel: tuple[int, int]) -> ViewDependence:
