@@ -15,6 +15,7 @@ from taichi_nerf.capture.record import BYTES_PER_PIXEL, Capture
 from taichi_nerf.command import clean_exit, parse, say
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import writing
+from taichi_nerf.training.run_folder import RUNS
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def _describe_lenses(cameras: Sequence[Camera]) -> str:
 def _draw(options: Options, capture: Capture, up: Sequence[float], centre: Sequence[float]) -> None:
     from taichi_nerf.outputs.camera_plot import write_camera_plot
 
-    path = options.out or Path("runs", f"{scene_name(options.scene)}-cameras.png")
+    path = options.out or RUNS / f"{scene_name(options.scene)}-cameras.png"
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     write_camera_plot(path, capture, up, centre, f"{capture.format}: {capture}")

@@ -9,11 +9,11 @@ import tyro
 
 from taichi_nerf.command import clean_exit, parse, say
 from taichi_nerf.errors import NerfError
-from taichi_nerf.methods.settings import flag
 from taichi_nerf.outputs.destination import check_file
 from taichi_nerf.outputs.geometry.settings import SurfaceSettings
 from taichi_nerf.outputs.geometry.surface import FORMATS, LEAST_BYTES_PER_VERTEX, describe_box
 from taichi_nerf.run_options import CropOptions
+from taichi_nerf.validation import flag
 
 if TYPE_CHECKING:
     from taichi_nerf.capture.masks import Mask

@@ -71,7 +71,7 @@ def take_lock(lock_file: Path, folder: Path, doing: str) -> FileLock:
 def free_path(wanted: Path) -> Path:
     """NAME, or else NAME-2 and so on: the first that does not exist."""
     others = (wanted.with_name(f"{wanted.name}-{n}") for n in itertools.count(2))
-    return next(path for path in itertools.chain([wanted], others) if not path.exists())
+    return next(path for path in itertools.chain([wanted], others) if not os.path.lexists(path))
 
 
 def write_json(path: Path, document: dict[str, Any]) -> None:

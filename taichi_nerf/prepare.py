@@ -13,7 +13,7 @@ from taichi_nerf.preparation.footage import find_footage, is_video, sign_of_pose
 from taichi_nerf.preparation.pipeline import prepare_in
 from taichi_nerf.preparation.scene_folder import SceneFolder, latest_settings
 from taichi_nerf.preparation.settings import PrepareSettings
-from taichi_nerf.training.run_folder import RunFolder
+from taichi_nerf.training.run_folder import RUNS, RunFolder
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def with_poses(
     from taichi_nerf.capture.sources import lacks_poses  # slow, for --help
 
     words = list(arguments)
-    if not (scene and run and (is_video(scene) or lacks_poses(scene))):
+    if not (scene and (is_video(scene) or lacks_poses(scene))):
         return words
     source, before = absolute(scene), ["", *words]
     places = [
@@ -82,9 +82,9 @@ def with_poses(
         say(f"{source.parent} has poses already. To train on those, give that folder.")
     # A flag's value may be spelt like the folder, as in: train object --kind object
     place = min(places, key=lambda place: before[place].startswith("-"))
-    scenes = absolute(run).parent / "scenes"
-    runs = [RunFolder(run), *RunFolder.all_in(scenes.parent)] if resume else []
-    trained = [earlier.scene for earlier in runs if earlier.scene]
+    home = absolute(run).parent if run else absolute(RUNS)
+    runs = ([RunFolder(run)] if run else []) + RunFolder.all_in(home)
+    scenes, trained = home / "scenes", [old.scene for old in runs if resume and old.scene]
     folder = SceneFolder.default(scenes, footage, latest_settings(scenes, footage, trained))
     words[place] = str(_make(folder))
     return words

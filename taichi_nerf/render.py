@@ -11,10 +11,10 @@ import tyro
 
 from taichi_nerf.command import clean_exit, parse, say
 from taichi_nerf.errors import NerfError
-from taichi_nerf.methods.settings import flag
 from taichi_nerf.outputs.destination import check_file
 from taichi_nerf.outputs.film_settings import FilmSettings, PathKind
 from taichi_nerf.run_options import CropOptions, SceneOptions
+from taichi_nerf.validation import flag
 
 if TYPE_CHECKING:
     from taichi_nerf.api import Camera, Model

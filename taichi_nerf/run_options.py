@@ -8,8 +8,8 @@ import tyro
 
 from taichi_nerf.command import say
 from taichi_nerf.devices.choice import Arch, foresee
-from taichi_nerf.methods.settings import Box
 from taichi_nerf.own_encoding import load_encoding
+from taichi_nerf.validation import Box
 
 if TYPE_CHECKING:
     from taichi_nerf.api import Model, View

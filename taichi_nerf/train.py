@@ -10,13 +10,13 @@ from taichi_nerf.capture.choices import KIND_NAMES
 from taichi_nerf.command import clean_exit, command_line, say
 from taichi_nerf.devices.choice import foresee, use_device
 from taichi_nerf.errors import NerfError
-from taichi_nerf.methods.settings import check_number
 from taichi_nerf.own_encoding import load_encoding
 from taichi_nerf.prepare import with_poses
 from taichi_nerf.train_options import Options, read_options
 from taichi_nerf.training.budget import Budget
 from taichi_nerf.training.run_folder import RunFolder
 from taichi_nerf.training.signals import exit_on_sigterm
+from taichi_nerf.validation import check_number
 
 if TYPE_CHECKING:
     from taichi_nerf.api import Capture, Model, Scores, Trainer, View
@@ -27,15 +27,14 @@ SCORED_VIEWS = 25
 
 def main(arguments: Sequence[str] | None = None) -> None:
     with clean_exit(), exit_on_sigterm():
-        words = list(sys.argv[1:] if arguments is None else arguments)
+        started, words = time.monotonic(), list(sys.argv[1:] if arguments is None else arguments)
         options = read_options(words)
         posed = with_poses(words, options.scene, options.out, options.resume)
-        train(options if posed == words else read_options(posed))
+        train(options if posed == words else read_options(posed), started)
 
 
-def train(options: Options) -> None:
-    started = time.monotonic()
-    if options.scene is None or options.out is None:
+def train(options: Options, started: float) -> None:
+    if options.scene is None:
         raise NerfError(f"Give a scene's folder, as in: {command_line('train', 'scenes/lego')}")
     most_scored = SCORED_VIEWS if options.scored_views is None else options.scored_views
     check_number("scored_views", most_scored, 1, 2**31, 1)
@@ -61,7 +60,7 @@ def train(options: Options) -> None:
         axes=options.axes,
     )
     scored = spread(capture.held_out, most_scored)
-    run = RunFolder(options.out)
+    run = RunFolder(options.out) if options.out else RunFolder.new_for(options.scene)
     own = ("--encoding", options.own_encoding) if options.own_encoding else ()
     with ExitStack() as at_the_end:  # a program that calls `main` gets the memory back
         with taking_over(run, options.resume, options.overwrite) as resume:

@@ -13,9 +13,10 @@ from taichi_nerf.devices.choice import Arch, use_device
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import read_json
 from taichi_nerf.methods.recipes import recipe
-from taichi_nerf.methods.settings import Settings, check_choice, check_number
+from taichi_nerf.methods.settings import Settings
 from taichi_nerf.training.budget import Budget
 from taichi_nerf.training.run_folder import RunFolder
+from taichi_nerf.validation import check_choice, check_number
 
 Values = dict[str, Any]  # options and settings by name, side by side as in settings.json
 
@@ -51,8 +52,8 @@ FOLLOWS_FROM = {
     "kind": FRAMED,
     "bounds": SIZED,
     "downscale": SIZED,
-    "seconds": {"table_bits"},
-    "steps": {"table_bits"},
+    "seconds": {"finest", "table_bits"},
+    "steps": {"finest", "table_bits"},
     "sampler": {"stop_transmittance"},
 }
 
@@ -105,8 +106,8 @@ def read_options(arguments: Sequence[str] | None) -> Options:
     given = parse(Options, "train", arguments)
     configured = _still_valid(_from_file(given.config), given) if given.config else {}
     out, scene = given.out, given.scene or configured.get("scene")
-    if out is None and scene:
-        out = RunFolder.default(scene, given.resume).path
+    if out is None and scene and given.resume and (latest := RunFolder.latest_of(scene)):
+        out = latest.path
     stored: Values = {}
     if given.resume and out and RunFolder(out).checkpoint.exists():
         stored = _from_checkpoint(RunFolder(out).checkpoint)
@@ -149,7 +150,7 @@ def _still_valid(values: Values, given: Options) -> Values:
     flags, unset = vars(given) | vars(given.settings), vars(Options()) | vars(Settings())
     flags["scene"] = given.scene and given.scene.resolve()
     before = values | {
-        "scene": values["scene"].resolve(),
+        "scene": values["scene"] and values["scene"].resolve(),
         "bounds": tuple(values.get("bounds", ())),
     }
     changed = [name for name in FOLLOWS_FROM if flags[name] not in (unset[name], before.get(name))]
@@ -165,8 +166,8 @@ def _from_checkpoint(path: Path) -> Values:
 
 
 def _from_file(path: Path) -> Values:
-    values = read_json(RunFolder(path).settings if path.is_dir() else path)
-    values = {name: value for name, value in values.items() if value is not None}
+    document = read_json(RunFolder(path).settings if path.is_dir() else path)
+    values = {name: value for name, value in document.items() if value is not None}
     try:
         if unknown := sorted(values.keys() - SETTINGS - STORED_OPTIONS):
             raise NerfError(f"there is no setting '{unknown[0]}'. `train --help` lists them.")
@@ -181,4 +182,14 @@ def _from_file(path: Path) -> Values:
         Settings(**{name: values[name] for name in SETTINGS & values.keys()})
     except NerfError as error:
         raise NerfError(f"{path}: {error}") from None
-    return values | ({"scene": Path(str(values["scene"]))} if "scene" in values else {})
+    if "scene" in document:  # null, in the file of a run that was trained from arrays
+        values["scene"] = _scene_path(path, document["scene"])
+    return values
+
+
+def _scene_path(file: Path, value: object) -> Path | None:
+    if value is None:
+        return None
+    if not isinstance(value, str) or not value.isprintable():
+        raise NerfError(f"{file}: 'scene' is {value!r}; it must be the path of a scene.")
+    return Path(value)

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from taichi_nerf import api
-from taichi_nerf.capture.images import read_rgba
+from taichi_nerf.capture.images import Photo, read_rgba
 from taichi_nerf.capture.transforms import read_cameras
 
 pytestmark = pytest.mark.once
@@ -141,7 +141,7 @@ def test_every_kind_of_image_becomes_rgba(tmp_path, mode):
     image = Image.new(mode, (4, 2), deep[mode]) if mode in deep else grey.convert(mode)
     path = tmp_path / ("photo.tif" if mode in ("CMYK", "F") else "photo.png")
     image.save(path)
-    assert (read_rgba(path, (4, 2)) == (102, 102, 102, 255)).all()
+    assert (read_rgba(Photo(path), (4, 2)) == (102, 102, 102, 255)).all()
 
 
 def test_downscaling_ignores_the_colour_of_transparent_pixels():

@@ -15,15 +15,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from PIL import Image
-from small_scenes import SMALL_FLAGS
+from small_scenes import SMALL, SMALL_FLAGS
 
 from taichi_nerf import api, evaluate, render, train
 from taichi_nerf.capture.images import on_white
-from taichi_nerf.methods.settings import flag
 from taichi_nerf.outputs import report
 from taichi_nerf.outputs.metrics import psnr
+from taichi_nerf.training import loop
 from taichi_nerf.training.checkpoint import read_checkpoint
 from taichi_nerf.training.run_folder import RunFolder
+from taichi_nerf.validation import flag
 
 pytestmark = [pytest.mark.once, pytest.mark.usefixtures("recycled_fields")]
 ROOT = Path(__file__).parents[1]
@@ -95,6 +96,27 @@ def test_config_replays_a_run_into_a_new_default_folder(
     assert (resumed.settings.huber, resumed.settings.table_bits) == (1, 14)
 
 
+@pytest.mark.parametrize("given", ["garden", "garden/sparse", "garden/sparse/1", "garden/a.json"])
+def test_runs_that_start_together_get_folders_of_their_own(tmp_path, monkeypatch, given):
+    monkeypatch.chdir(tmp_path)
+    Path("garden/sparse/1").mkdir(parents=True)
+    Path("garden/a.json").touch()
+    paths = [RunFolder.new_for(Path(given)).path for _ in range(2)]
+    assert paths == [Path("runs/garden"), Path("runs/garden-2")]
+
+
+def test_a_run_is_saved_as_it_goes(ball_folder, tmp_path, monkeypatch):
+    def note(progress):
+        reported.append(progress.steps)
+        if len(reported) > 1:
+            saved.append(read_checkpoint(tmp_path / "checkpoint.npz").steps)
+
+    reported, saved = [], []
+    monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", -1)
+    api.train(api.load_capture(ball_folder), SMALL, steps=50, out=tmp_path, callback=note).close()
+    assert saved == reported[:-1] and len(saved) > 2
+
+
 def test_config_does_not_carry_derived_settings_to_another_scene(trained):
     flags = [str(ROOT / "scenes/lego"), "--config", str(trained / "settings.json")]
     settings = train.read_options([*flags, "--strata", "99"]).settings
@@ -112,6 +134,13 @@ def test_config_derives_again_what_a_flag_outdates(trained, tmp_path):
 
     assert settings("--sampler", "hierarchical").stop_transmittance is None
     assert settings("--kind", "unbounded").bounds is None is not settings("--kind", "object").bounds
+    assert settings("--seconds", "900").finest is None is not settings().finest
+    from_arrays = read(trained / "settings.json") | {"scene": None}
+    (tmp_path / "arrays.json").write_text(json.dumps(from_arrays))
+    other = train.read_options(
+        [str(ROOT / "scenes/lego"), "--config", str(tmp_path / "arrays.json")]
+    )
+    assert other.settings.bounds is None
     (tmp_path / "mine.json").write_text('{"preset": "paper", "rays": 64}')
     chosen = train.read_options(["--config", str(tmp_path / "mine.json")]).settings
     assert chosen == api.PaperSettings(rays=64)
@@ -191,6 +220,7 @@ def test_bad_input_gets_one_message_and_status_2_and_loses_nothing(
         ("r_5.png: cannot read", train, cut, "--out", run, "--overwrite"),
         ("already holds a run", train, ball_folder, "--out", run),
         ("--levels 8, which cannot change", train, "--out", run, "--resume", "--levels", 4),
+        ("--masks auto, which cannot change", train, "--out", run, "--resume", "--masks", "off"),
         ("other cameras", train, "--out", run, "--resume", "--downscale", 2),
         ("either --seconds or --steps", train, ball_folder, "--seconds", 1, "--steps", 1),
         ("--batch is 3", train, ball_folder, "--batch", 3),

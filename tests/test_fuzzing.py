@@ -1,5 +1,7 @@
 """Whatever a file holds, its reader gives something finite, or our own error."""
 
+import json
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -15,6 +17,9 @@ from taichi_nerf.capture.transforms import ANY_FOCAL_KEY, INTRINSICS, read_camer
 from taichi_nerf.errors import NerfError
 from taichi_nerf.outputs.camera_paths import write_cameras
 from taichi_nerf.outputs.crop import read_crop, write_crop
+from taichi_nerf.train_options import STORED_OPTIONS, read_options
+from taichi_nerf.training.checkpoint import VERSION, read_checkpoint
+from taichi_nerf.training.run_folder import RunFolder
 
 pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:::PIL")]
 
@@ -24,11 +29,11 @@ KEYS += ["file_path", "mask_path", "ply_file_path", "white_transparent", "axes",
 KEYS += ["train_filenames", "val_filenames", "test_filenames", "transform_matrix"]
 
 
-def fuzz(path, read):
+def fuzz(path, read, keys=KEYS):
     """`read` gives numbers. Both outcomes must occur, or the damage was too mild or too harsh."""
     refusals = 0
     for seed in SEEDS:
-        with damaged(path, Random(seed), KEYS):
+        with damaged(path, Random(seed), keys):
             try:
                 assert np.isfinite(read()).all(), f"seed {seed}"
             except NerfError:
@@ -99,3 +104,43 @@ def test_camera_files(tmp_path):
 def test_crop_files(tmp_path):
     write_crop(tmp_path, (-1, -1, -1, 1, 1, 1))
     fuzz(tmp_path / "crop.json", lambda: read_crop(tmp_path))
+
+
+@pytest.fixture
+def header(tmp_path):
+    """That of the latest stored run, as a file."""
+    with np.load(Path(__file__).parent / f"format_{VERSION}/checkpoint.npz") as stored:
+        (path := tmp_path / "header.json").write_bytes(stored["header"].tobytes())
+    return path
+
+
+def test_checkpoint_headers(header):
+    def read():
+        np.savez(path := header.with_name("a.npz"), header=np.fromfile(header, np.uint8))
+        origin = read_checkpoint(path).origin
+        return [*numbers_of(origin.cameras), *origin.background, origin.downscale, *origin.up]
+
+    fuzz(header, read, ["frustum", "folder", "orientations", "budget", "preset"])
+
+
+def test_config_files(header):
+    settings = json.loads(header.read_bytes())["settings"]
+    header.write_text(json.dumps(settings | {"scene": "ball", "seconds": 9, "downscale": 2}))
+
+    def read():
+        options = read_options(["--config", str(header), "--arch", "cpu"])
+        values = vars(options) | vars(options.settings)
+        return [value for value in values.values() if isinstance(value, float)]
+
+    fuzz(header, read, 5 * sorted(STORED_OPTIONS))
+
+
+def test_a_damaged_log_keeps_its_other_rows(tmp_path):
+    run = RunFolder(tmp_path)
+    for step in range(20):
+        run.append_log([step, 0.5, 20, 100, 1000])
+    for seed in SEEDS:
+        with damaged(run.log, Random(seed)):
+            assert np.isfinite([row[:2] for row in run.read_log()]).all()
+    run.log.write_bytes(run.log.read_bytes().replace(b"\n7,", b"\n\0\0"))
+    assert [row[0] for row in run.read_log()] == [step for step in range(20) if step != 7]

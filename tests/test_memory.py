@@ -1,7 +1,6 @@
 """Scenes that are trained one after another, as in a notebook, give their memory back.
 
-New fields need new kernels, which take long to compile. So fields are tested without any steps,
-and training on fields that are used again.
+New fields need new kernels, which take long to compile. So only one test really frees its fields.
 """
 
 import mmap
@@ -26,6 +25,7 @@ def resident_bytes():
 def test_a_closed_trainer_and_model_free_their_fields():
     settings = replace(SMALL, table_bits=20, batch=2**17, carve=False, bounds=(-1, -1, -1, 1, 1, 1))
     with api.Trainer(ball(), settings) as trainer:
+        trainer.step()  # compiled kernels must not hold on to the fields
         while_training = resident_bytes()
     with trainer.model:
         with_the_model = resident_bytes()

@@ -53,6 +53,30 @@ def test_each_ray_passes_through_the_centre_of_the_pixel_it_is_given(picker):
         assert len(np.unique(centres, axis=0)) > 0.99 * np.prod(camera.size)
 
 
+@pytest.mark.parametrize("blur", [1, 2, 3])
+def test_a_blurred_ray_passes_between_four_pixels_and_gets_their_mean(picker, blur):
+    picker.draw(1, 0, blur)
+    rgba = 255 * picker.rgba.to_numpy()
+    points = SPACE.to_input(picker.rays.origin.to_numpy() + picker.rays.direction.to_numpy())
+    for index, camera in enumerate(CAMERAS):
+        own = np.rint(rgba[:, 2]) == index
+        first = reference.project(camera, points[own]) - (blur + 1) / 2
+        np.testing.assert_allclose(first, np.rint(first), atol=1e-3)
+        corners = np.rint(first)[:, None] + blur * np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
+        assert corners.min() == 0
+        assert tuple(corners.max(axis=(0, 1)) + 1) == camera.size
+        alphas = 50 + corners.sum(axis=2, keepdims=True)
+        close(rgba[own, :2], (alphas * corners).sum(axis=1) / alphas.sum(axis=1))
+        close(rgba[own, 3:], alphas.mean(axis=1))
+
+
+def test_the_blur_ends_well_before_every_pixel_has_had_a_sample(picker):
+    pixel_count = sum(np.prod(camera.size) for camera in CAMERAS)
+    blurs = [picker.blur_after(samples) for samples in range(pixel_count // 2)]
+    assert blurs == sorted(blurs, reverse=True)
+    assert set(blurs) == set(range(pixels.WIDEST_BLUR + 1))
+
+
 def test_tiles_are_drawn_in_proportion_to_their_weights(picker):
     weights = np.array([1, 0, 5, 9, 100, 3, 3, 40, 7, 7, 1, 24])
     fill(picker.weight, weights * 10)
@@ -101,7 +125,8 @@ def test_the_loss_has_hubers_gradient_and_feeds_errors_back(storage, picker):
     np.testing.assert_allclose(picker.weight.to_numpy()[:12], expected, atol=1.5)
 
 
-def test_ignored_pixels_get_no_gradient_and_are_not_empty(storage, monkeypatch):
+@pytest.mark.parametrize("blur", [0, 2])
+def test_ignored_pixels_get_no_gradient_and_are_not_empty(storage, monkeypatch, blur):
     images = np.full((3, 16, 16, 4), (200, 0, 0, 255), np.uint8)
     images[:, :, :4], images[:, :, 4:8, 1] = (0, 0, 0, 1), 255
     views = api.capture_from_arrays(images, orbit(3, 16), hold_out_every=0).train
@@ -111,11 +136,11 @@ def test_ignored_pixels_get_no_gradient_and_are_not_empty(storage, monkeypatch):
     compositor = Compositor(storage, samples)
     loss = PhotometricLoss(storage, picker, compositor)
     picker.reweigh()
-    picker.draw(1, 0)
+    picker.draw(1, 0, blur)
     loss.choose_backgrounds(3, (1, 1, 1), 0)
     loss.differentiate(1, True)
-    masked = picker.rgba.to_numpy()[:, 1] > 0.5
-    assert 0.15 < masked.mean() < 0.35
+    masked = picker.rgba.to_numpy()[:, 1] > 0
+    assert 0.15 < masked.mean() < 0.5
     np.testing.assert_array_equal(compositor.pixel.grad.to_numpy().any(axis=1), ~masked)
     assert not picker.rays.transparency.to_numpy()[masked].any()
 

@@ -27,7 +27,7 @@ from scipy.spatial.transform import Rotation
 from taichi_nerf.capture.backdrop import find_backdrop, thumbnail
 from taichi_nerf.capture.folder import load_capture
 from taichi_nerf.capture.framing import frame
-from taichi_nerf.capture.images import read_rgba
+from taichi_nerf.capture.images import Photo, read_rgba
 from taichi_nerf.capture.masks import Mask
 from taichi_nerf.errors import NerfError
 
@@ -87,7 +87,7 @@ def test_quick_jpeg_decoding_does_not_shift_the_photo(tmp_path, size, factor):
     spot = 250 * np.exp(-((x - 310) ** 2 + (y - 220) ** 2) / 25**2)
     save(tmp_path / "spot.jpg", spot.round().astype(np.uint8), quality=98)
     width, height = round(size[0] / factor), round(size[1] / factor)
-    small = read_rgba(tmp_path / "spot.jpg", (width, height))[..., 0].astype(float)
+    small = read_rgba(Photo(tmp_path / "spot.jpg"), (width, height))[..., 0].astype(float)
     found_x = np.average(np.arange(width) + 0.5, weights=small.sum(axis=0))
     found_y = np.average(np.arange(height) + 0.5, weights=small.sum(axis=1))
     expected = 310 * width / size[0], 220 * height / size[1]

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taichi_nerf import files
+from taichi_nerf.__main__ import COMMANDS
 from taichi_nerf.command import clean_exit, command_line
 from taichi_nerf.errors import NerfError
 
@@ -59,6 +60,12 @@ def test_a_missing_libx11_is_named_with_its_package(capsys):
     assert "libx11-6" in capsys.readouterr().err
     with pytest.raises(ImportError), clean_exit():
         raise ImportError("a mistake in a user's own encoding")
+
+
+def test_no_command_loads_taichi_before_it_can_say_what_is_missing():
+    modules = ", ".join(f"taichi_nerf.{name}" for name in COMMANDS)
+    script = f"import sys, {modules}; print('taichi' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 
 
 def test_running_out_of_memory_names_what_to_reduce(capsys):

@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-from pathlib import Path
 
 import numpy as np
 import pycolmap
@@ -251,23 +250,23 @@ def test_train_estimates_nothing_for_broken_or_nested_scenes(arc, tmp_path, caps
 
 def test_train_prepares_once_and_resumes_the_same_run(arc, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(train, "train", (trained := []).append)
+    monkeypatch.setattr(train, "train", lambda options, _: trained.append(options))
+    trained = []
     clip = phone.write_video(tmp_path / "my clip.MOV", 2, (240, 320), degrees=30)
     for _ in range(2):
         train.main([clip.name, "--seconds", "5"])
     first, second = trained
     assert first == second and first.scene == tmp_path / "runs/scenes/my clip"
-    assert first.out == RunFolder.default(first.scene, resume=True).path
     assert api.load_capture(first.scene).full_size == (240, 320)
     assert capsys.readouterr().out.count("Estimating poses") == 1
 
     again = api.prepare(clip, "runs/scenes/again", api.PrepareSettings(frames=10))
     train.main([clip.name])
     assert trained[-1].scene == again.scene
-    (stopped := RunFolder(first.out)).path.mkdir()
+    stopped = RunFolder.new_for(first.scene)
     stopped.checkpoint.touch()
     write_json(stopped.settings, {"scene": first.scene})
-    assert with_poses([clip.name], clip, Path("runs/new"), resume=True) == [str(first.scene)]
+    assert with_poses([clip.name], clip, None, resume=True) == [str(first.scene)]
 
     photos, scene = arc
     train.main(["--out", str(scene.parents[1] / "run"), str(photos)])

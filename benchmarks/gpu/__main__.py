@@ -15,7 +15,7 @@ from benchmarks.gpu.turns import ask_nvidia, take_turns
 from taichi_nerf.command import clean_exit
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import read_json, write_json
-from taichi_nerf.methods.settings import check_number
+from taichi_nerf.validation import check_number
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ import numpy as np
 
 from taichi_nerf.capture.record import View
 
+JUDGED_PHOTOS = 24  # `check` need not decode the others to give the same verdict as `train`
 FLAT_TOLERANCE = 4  # levels of 255: room for JPEG's noise
 FLAT_SHARE = 0.8  # of a typical photo's edge; a burnt-out sky fills less
+GAP_ALPHA = 0.5  # where alpha does not count, a pixel with less is a gap in its photo
 LEAST_AREA = 0.1  # of the photos; less is a border, or the corners that undistortion leaves
 
 
@@ -30,7 +32,7 @@ def thumbnail(rgba: np.ndarray, side: int = 48) -> np.ndarray:
 
 
 def find_backdrop(thumbnails: Sequence[np.ndarray], views: Sequence[View]) -> Backdrop:
-    """From thumbnails of some of the views."""
+    """From the thumbnails of `JUDGED_PHOTOS`, spread over the views."""
     pixels = np.array(thumbnails)
     clear = (pixels[..., 3] < 250).mean(axis=(1, 2))
     if np.mean(clear > 0) >= 0.5 and clear.mean() >= LEAST_AREA:

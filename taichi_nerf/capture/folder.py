@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from taichi_nerf.capture.sizing import MOST_PIXELS, choose_downscale, views_at
 from taichi_nerf.capture.sources import choose_listing
 from taichi_nerf.capture.views import Pairing, pair
 from taichi_nerf.errors import NerfError
+from taichi_nerf.validation import check_choice
 
 
 def load_capture(
@@ -34,9 +34,8 @@ def load_capture(
     training photos within `most_pixels`, or `most_per_photo` on average.
     docs/scenes.md explains `masks` and `axes`.
     """
-    for name, value, kind in (("masks", masks, MaskUse), ("axes", axes, Axes)):
-        if value not in get_args(kind):
-            raise NerfError(f"--{name} is {value!r}; it must be one of {get_args(kind)}.")
+    check_choice("masks", masks, MaskUse)
+    check_choice("axes", axes, Axes)
     scene = absolute(folder)
     listing, files, source_notes = choose_listing(scene)
     if axes == "opencv" and listing.axes == "opengl":

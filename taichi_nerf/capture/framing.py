@@ -15,7 +15,7 @@ from itertools import zip_longest
 import numpy as np
 import scipy  # its submodules load when first used
 
-from taichi_nerf.capture.backdrop import Backdrop, find_backdrop, thumbnail
+from taichi_nerf.capture.backdrop import JUDGED_PHOTOS, Backdrop, find_backdrop, thumbnail
 from taichi_nerf.capture.camera import Camera
 from taichi_nerf.capture.choices import Kind
 from taichi_nerf.capture.record import Capture, View
@@ -55,7 +55,7 @@ def frame(capture: Capture, backdrop: Backdrop | None = None, kind: Kind | None 
     cameras = [view.camera for view in capture.train]
     if backdrop is None:
         with ThreadPoolExecutor() as pool:
-            thumbnails = list(pool.map(_thumbnail, spread(capture.train, 8)))
+            thumbnails = list(pool.map(_thumbnail, spread(capture.train, JUDGED_PHOTOS)))
         backdrop = find_backdrop(thumbnails, capture.train)
     positions, axes = _positions_and_axes(cameras)
     focus, converge = _focus(positions, axes)

@@ -80,16 +80,16 @@ def read_header(path: Path) -> Header:
         return Header(path, image.size, orientation_of(image) if "exif" in image.info else 1)
 
 
-def read_rgba(source: Photo | Path | np.ndarray, size: Size | None = None) -> np.ndarray:
+def read_rgba(source: Photo | np.ndarray, size: Size) -> np.ndarray:
     """The photo as (height, width, 4), resampled to `size` if it has another."""
     if isinstance(source, np.ndarray):
         image = Image.fromarray(to_bytes(source)).convert("RGBA")
-        return np.asarray(resample(image, size or image.size))
-    path, turned = Photo(source) if isinstance(source, Path) else source
-    if size and turned and (header := read_header(path)).upright_size != header.size:
+        return np.asarray(resample(image, size))
+    path, turned = source
+    if turned and (header := read_header(path)).upright_size != header.size:
         size = size[::-1]  # it is turned last, when it is small
     with opened(path) as file:
-        image = _decode(file, size or file.size)
+        image = _decode(file, size)
         return np.asarray((upright(image, file) if turned else image).convert("RGBA"))
 
 

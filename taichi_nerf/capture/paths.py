@@ -42,9 +42,11 @@ def absolute(path: str | Path) -> Path:
 
 
 def scene_name(scene: Path) -> str:
-    """That of its folder, also if one of its files of poses was given."""
+    """That of its folder, also if one of its files of poses or a COLMAP model was given."""
     scene = scene.resolve()
-    return (scene.parent if scene.is_file() else scene).name or "scene"
+    folder = scene.parent if scene.is_file() else scene
+    sparse = [path for path in (folder, folder.parent) if path.name.lower() == "sparse"]
+    return (sparse[0].parent if sparse else folder).name or "scene"
 
 
 def natural_order(path: str | Path) -> list[str]:

@@ -85,16 +85,6 @@ class Capture:
             return None
         return spread(self.points, most)
 
-    def downscaled(self, factor: float) -> "Capture":
-        check_downscale(factor)
-        return replace(
-            self,
-            train=tuple(view.downscaled(factor) for view in self.train),
-            held_out=tuple(view.downscaled(factor) for view in self.held_out),
-            downscale=self.downscale * factor,
-            full_size=self.full_size or self.train[0].camera.size,
-        )
-
 
 def check_view_count(count: int, folder: Path | None) -> None:
     if not 2 <= count <= MAX_CAMERAS:

@@ -15,7 +15,7 @@ from functools import cache
 from glob import glob
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 from platformdirs import user_cache_path
 
@@ -23,6 +23,7 @@ import taichi_nerf
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import read_json, write_json
 from taichi_nerf.runtime.drivers import DRIVERS, load_driver
+from taichi_nerf.validation import check_choice
 
 Arch = Literal["auto", "cpu", "cuda", "vulkan", "metal"]
 
@@ -47,8 +48,7 @@ def use_device(arch: Arch = "auto") -> str:
     """Start the back end, once for the process, and return its name."""
     from taichi_nerf.runtime import backend  # here, so that `--help` need not wait for Taichi
 
-    if arch not in get_args(Arch):
-        raise NerfError(f"--arch is {arch!r}; it must be one of {', '.join(get_args(Arch))}.")
+    check_choice("arch", arch, Arch)
     if running := backend.running():
         return backend.start(running.arch if arch == "auto" else arch).arch
     if arch not in ("auto", "cpu") and find_device(arch) is None:
@@ -105,7 +105,8 @@ def _has_won_trial(arch: str, name: str) -> bool:
         gpu = run_trial(arch)
         cpu = gpu and run_trial("cpu")
         if not gpu or not cpu:  # perhaps only busy or out of memory: try again next time
-            print(f"The trial failed; --arch {arch} shows why, or uses it anyway.", file=sys.stderr)
+            advice = f"--arch cpu skips it; --arch {arch} shows why, or uses the device anyway."
+            print(f"The trial failed, and will be repeated. {advice}", file=sys.stderr)
             return False
         verdicts[key] = abs(gpu.psnr - cpu.psnr) < PSNR_TOLERANCE and gpu.seconds < cpu.seconds
         with suppress(NerfError, OSError):  # a read-only home folder only costs the trial again

@@ -92,8 +92,7 @@ def _finest(photos: Photos, seconds: float, pixels_across: float) -> int:
     of them would share each entry of the largest table.
     """
     samples = seconds * _speed() * STEPS_PER_SECOND * CPU_BATCH
-    pixels = sum(math.prod(view.camera.size) for view in photos.views)
-    per_pixel = max(0.9, min(0.65 * (samples / pixels) ** 0.4, 2.2, CROWDED / pixels_across))
+    per_pixel = max(0.9, min(0.65 * (samples / photos.pixels) ** 0.4, 2.2, CROWDED / pixels_across))
     return int(np.clip(per_pixel * pixels_across, 64, 4096))
 
 

@@ -7,8 +7,9 @@ from typing import Any
 from taichi_nerf.capture.record import BYTES_PER_PIXEL
 from taichi_nerf.capture.sizing import MOST_PIXELS
 from taichi_nerf.errors import NerfError
-from taichi_nerf.methods.settings import Settings, flag
+from taichi_nerf.methods.settings import Settings
 from taichi_nerf.runtime import backend
+from taichi_nerf.validation import flag
 
 PHOTOS_SHARE = 0.4  # of the free memory
 OTHER_BYTES = 200e6  # the pixels' chances, a frame's rays, and the compiled kernels

@@ -20,7 +20,7 @@ from taichi_nerf.errors import NerfError
 from taichi_nerf.field.encoding import Encoding
 from taichi_nerf.methods.depth_kinds import DepthKind
 from taichi_nerf.methods.scene import Scene
-from taichi_nerf.methods.settings import Box, Settings, check_box, check_choice, check_number
+from taichi_nerf.methods.settings import Settings
 from taichi_nerf.rays.lens import pack_cameras
 from taichi_nerf.runtime.storage import Storage
 from taichi_nerf.runtime.transfer import to_device
@@ -29,6 +29,7 @@ from taichi_nerf.tracing import onset
 from taichi_nerf.tracing.frame import RAYS_PER_LAUNCH, camera_rays, rays_per_launch
 from taichi_nerf.tracing.hierarchy import EVERYWHERE
 from taichi_nerf.tracing.normals import surface_normals
+from taichi_nerf.validation import Box, check_box, check_choice, check_number
 from taichi_nerf.volume.tally import Traced
 
 DEPTH_COLUMNS = {"mean": 0, "expected": 1, "median": 2, "onset": 2}  # of `Traced.distance`

@@ -17,8 +17,8 @@ from taichi_nerf.capture.transforms import as_frame, read_cameras
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import write_json
 from taichi_nerf.methods.model import Model
-from taichi_nerf.methods.settings import check_number
 from taichi_nerf.outputs.crop import box_of_interest
+from taichi_nerf.validation import check_number
 
 
 def look_at(position: ArrayLike, target: ArrayLike, up: ArrayLike) -> np.ndarray:

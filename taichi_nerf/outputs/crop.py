@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import read_json, write_json, writing
 from taichi_nerf.methods.model import Model
-from taichi_nerf.methods.settings import Box, check_box
 from taichi_nerf.training.run_folder import RunFolder
+from taichi_nerf.validation import Box, check_box
 
 FAR_WIDER = 8  # times the bounds' longest side
 

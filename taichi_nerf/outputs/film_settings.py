@@ -7,7 +7,7 @@ import tyro
 
 from taichi_nerf.errors import NerfError
 from taichi_nerf.methods.depth_kinds import DepthKind
-from taichi_nerf.methods.settings import check_choice, check_number
+from taichi_nerf.validation import check_choice, check_number
 
 PathKind = Literal["auto", "orbit", "spiral", "input"]
 

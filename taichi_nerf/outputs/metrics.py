@@ -11,6 +11,7 @@ import scipy  # its submodules load when first used
 import skimage
 from tqdm import tqdm
 
+from taichi_nerf.capture.backdrop import GAP_ALPHA
 from taichi_nerf.capture.images import on_white
 from taichi_nerf.capture.record import View, describe_sizes
 from taichi_nerf.errors import NerfError
@@ -97,7 +98,7 @@ def score_view(
 ) -> ViewScore:
     frame, rgba = model.render(view.camera, cropped=False), view.read()
     truth, ignored, fitted = on_white(rgba), view.ignored(), None
-    if not model.origin.alpha_counts and (gaps := rgba[..., 3] < 128).any():
+    if not model.origin.alpha_counts and (gaps := rgba[..., 3] < 255 * GAP_ALPHA).any():
         either = gaps if ignored is None else gaps | ignored
         ignored = ignored if either.all() else either
     if preview:

@@ -10,9 +10,9 @@ from taichi_nerf.capture.framing import held_upright
 from taichi_nerf.capture.limits import MAX_CAMERAS
 from taichi_nerf.capture.thinning import spread
 from taichi_nerf.methods.model import Model
-from taichi_nerf.methods.settings import check_choice, check_number
 from taichi_nerf.outputs.camera_paths import look_at, smooth_path, subject_centre, unit
 from taichi_nerf.outputs.film_settings import PathKind
+from taichi_nerf.validation import check_choice, check_number
 
 FRAMES = 120
 FRAMES_PER_KEYFRAME = 15  # with fewer, a film repeats every tremor of the photographer's hand

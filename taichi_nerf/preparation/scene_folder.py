@@ -128,7 +128,8 @@ class SceneFolder:
         return self._origin in origins
 
     def _own_files(self) -> set[str]:
-        return set(_read(self.path / RECORD).get("files", []))
+        files = _read(self.path / RECORD).get("files")
+        return set(map(str, files)) if isinstance(files, list) else set()
 
     def _present_files(self) -> set[str]:
         return _files_of_parts(self.path)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import tyro
 
 from taichi_nerf.capture.limits import MAX_SIDE
-from taichi_nerf.methods.settings import check_number
+from taichi_nerf.validation import check_number
 
 FEWEST_PHOTOS = 4  # three fix a point, and one is held out
 MOST_PICTURES = 5000  # choosing which to match takes a table of all pairs

@@ -10,15 +10,17 @@ are what silhouettes and training errors are recorded for.
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import taichi as ti
 from scipy import ndimage
 
-from taichi_nerf.capture.backdrop import FLAT_TOLERANCE, find_backdrop, thumbnail
+from taichi_nerf.capture.backdrop import FLAT_TOLERANCE, JUDGED_PHOTOS, find_backdrop, thumbnail
 from taichi_nerf.capture.limits import MAX_TRAINED_PIXELS_EACH, check_trained_sizes
 from taichi_nerf.capture.record import View
+from taichi_nerf.capture.thinning import spread
 from taichi_nerf.rays.lens import pack_cameras, unpack_camera
 from taichi_nerf.rays.space import SceneSpace
 from taichi_nerf.runtime import backend
@@ -46,9 +48,9 @@ class Photos:
         self.views = views
         sizes = np.array([view.camera.size for view in views], np.int64)
         check_trained_sizes(view.camera.size for view in views)
-        self.grid = max(
-            1, min(math.isqrt(MAX_TILES // len(views)), int(sizes.min()) // SMALLEST_TILE)
-        )
+        self.pixels, self.shortest_side = int(sizes.prod(axis=1).sum()), int(sizes.min())
+        most = math.isqrt(MAX_TILES // len(views))
+        self.grid = max(1, min(most, self.shortest_side // SMALLEST_TILE))
         self.tiles = len(views) * self.grid**2
         self.covered = ti.ndarray(ti.i32, self.tiles)  # 1 where a tile is not all backdrop
 
@@ -57,7 +59,7 @@ class Photos:
         starts = [self._upload(first, last) for first, last in _chunk_ranges(sizes.prod(axis=1))]
         # For each photo: its width, its height, and where in its chunk it starts.
         self.layout = to_device(np.column_stack([sizes, np.concatenate(starts)]).astype(np.int32))
-        self.backdrop = find_backdrop(self._thumbnails, views)
+        self.backdrop = find_backdrop(spread(self._thumbnails, JUDGED_PHOTOS), views)
         self._find_silhouettes()
 
     def _find_silhouettes(self) -> None:
@@ -71,6 +73,12 @@ class Photos:
     def silhouettes(self) -> np.ndarray:
         """`covered`, as (photo, row, column)."""
         return self.covered.to_numpy().reshape(-1, self.grid, self.grid) > 0
+
+    @cached_property
+    def summed_silhouettes(self) -> ti.Ndarray:
+        """For each corner of each tile, how many above it and to its left are `covered`."""
+        tiles = np.pad(self.silhouettes(), ((0, 0), (1, 0), (1, 0)))
+        return to_device(tiles.cumsum(1, np.int32).cumsum(2, np.int32))
 
     def stride(self, most: int) -> int:
         """A step through the tiles that visits about `most` of them, and every column."""

@@ -14,7 +14,6 @@ import taichi as ti
 from taichi_nerf.rays.lens import Lens, unpack_camera
 from taichi_nerf.rays.photos import Photos, tile_ray
 from taichi_nerf.rays.space import SceneSpace
-from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Array, IVec2, Vec2, Vec3
 from taichi_nerf.sampling.occupancy import doubled
 
@@ -67,15 +66,12 @@ def _poll(photos: Photos, space: SceneSpace, resolution: int, share: float) -> n
     `share` of them has.
     """
     cameras, views = photos.cameras_in(space), len(photos.views)
-    # A summed-area table: how many tiles above and to the left of each corner show the subject.
-    tiles = np.pad(photos.silhouettes(), ((0, 0), (1, 0), (1, 0)))
-    shown = to_device(tiles.cumsum(1, np.int32).cumsum(2, np.int32))
     tally = ti.ndarray(IVec2, (resolution,) * 3)
     # Neighbouring photos tend to agree; a shuffled order settles empty cells sooner.
     order = np.random.default_rng(0).permutation(views).astype(np.int32)
     enough = max(2, math.ceil(share * views))
     for part in np.split(order, range(VIEWS_PER_LAUNCH, views, VIEWS_PER_LAUNCH)):
-        _survey(shown, cameras, part, enough, tally)
+        _survey(photos.summed_silhouettes, cameras, part, enough, tally)
     return np.moveaxis(tally.to_numpy(), -1, 0)
 
 

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from taichi_nerf.errors import NerfError
-from taichi_nerf.methods.settings import Settings, check_number
+from taichi_nerf.methods.settings import Settings
+from taichi_nerf.validation import check_number
 
 WARM_UP_STEPS = 20  # Adam's first estimates of the gradients' size are poor
 FULL_RATE_SHARE = 0.55  # of the budget

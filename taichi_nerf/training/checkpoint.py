@@ -17,9 +17,10 @@ from taichi_nerf.field.encoding import Encoding
 from taichi_nerf.files import replacing
 from taichi_nerf.methods.model import Model, Origin
 from taichi_nerf.methods.recipes import recipe
-from taichi_nerf.methods.settings import Settings, check_number
+from taichi_nerf.methods.settings import Settings
 from taichi_nerf.training.archive import Archive, Shape, open_archive
 from taichi_nerf.training.budget import Budget
+from taichi_nerf.validation import check_number
 
 FORMAT = "taichi_nerf checkpoint"
 VERSION = 5
@@ -171,7 +172,7 @@ def _settings(header: dict[str, Any]) -> Settings:
 def _origin(stored: dict[str, Any]) -> Origin:
     if not stored["cameras"]:
         raise ValueError("it has no cameras")
-    red, green, blue = map(float, stored["background"])
+    red, green, blue = (check_number("background", x, 0, 1) for x in stored["background"])
     width, height = map(int, stored["full_size"])
     frustum, orientations = stored.get("frustum"), tuple(map(int, stored.get("orientations", ())))
     if len(orientations) not in (0, len(stored["cameras"])):
@@ -180,9 +181,9 @@ def _origin(stored: dict[str, Any]) -> Origin:
         cameras=tuple(Camera(**camera) for camera in stored["cameras"]),
         background=(red, green, blue),
         folder=Path(stored["folder"]) if stored["folder"] else None,
-        downscale=float(stored["downscale"]),
+        downscale=check_number("downscale", stored["downscale"], 0, math.inf),
         full_size=(width, height),
-        frustum=np.array(frustum, float).reshape(4, 4) if frustum else None,
+        frustum=np.asarray_chkfinite(frustum, float).reshape(4, 4) if frustum else None,
         masks=stored.get("masks", "auto"),
         axes=stored.get("axes", "opengl"),
         names=tuple(stored.get("names", ())),

@@ -4,15 +4,18 @@ Each tile of each photo has a weight that follows its recent squared error, and 
 proportion to it. Weights are integers, so their sums do not depend on the order of the threads.
 """
 
+import math
+
 import taichi as ti
 
+from taichi_nerf.capture.backdrop import GAP_ALPHA
 from taichi_nerf.rays.lens import unpack_camera
 from taichi_nerf.rays.photos import IGNORED, MAX_TILES, Photos, locate_tile, unpack_rgba
 from taichi_nerf.rays.space import SceneSpace
 from taichi_nerf.runtime.prefix_sum import PrefixSum
 from taichi_nerf.runtime.random import derive, uniform
 from taichi_nerf.runtime.storage import Storage
-from taichi_nerf.runtime.types import Array, IVec2, Vec2
+from taichi_nerf.runtime.types import Array, IVec2, Vec2, Vec4
 from taichi_nerf.sampling.samples import Samples
 
 USUAL_ERROR, USUAL_WEIGHT = 2e-3, 200  # 27 dB
@@ -22,6 +25,7 @@ FIRST_WEIGHTS = 30, 500  # of a transparent tile, and of any other
 # In a real scene, much of the largest error is glints, noise and movement, which cannot be learned.
 ERROR_POWERS = {"object": 1.0, "forward": 0.5, "unbounded": 0.5}
 MIN_RAYS = 16
+BLUR, WIDEST_BLUR = 0.4, 3  # times the root of the pixels to each sample so far; and in pixels
 SIGNPOSTS = 2**15  # a search through all the tiles would miss the cache at most of its turns
 
 
@@ -52,14 +56,23 @@ class PixelPicker:
         self.carried = {"tile_reports": self._reports}
         self._start(photos.covered, FIRST_WEIGHTS if error_power else (1, 1))
 
-    def draw(self, key: int, batch: int) -> None:
-        """Choose rays through pixel centres, and their `rgba`: enough for about `batch` samples,
-        or, if that is 0, as many as there is room for.
+    def draw(self, key: int, batch: int, blur: int = 0) -> None:
+        """Choose rays and their `rgba`: enough for about `batch` samples, or, if that is 0, as many
+        as there is room for.
+
+        A ray passes through a pixel's centre. With `blur`, it passes midway between four pixels
+        that are so far apart, and gets their mean.
         """
-        photos = self._photos
-        self._draw(key, batch, self.cameras, photos.layout, photos.grid, photos.tiles)
+        photos, layout = self._photos, self._photos.layout
+        self._draw(key, batch, blur, self.cameras, layout, photos.grid, photos.tiles)
+        gap_alpha = 0 if photos.backdrop.alpha_counts else GAP_ALPHA
         for chunk in photos.chunks:
-            self._fetch(chunk.pixels, chunk.photos, photos.backdrop.alpha_counts)
+            self._fetch(chunk.pixels, chunk.photos, layout, blur, gap_alpha)
+
+    def blur_after(self, samples: int) -> int:
+        """While rays are sparse, detail finer than the space between them is only noise."""
+        spacing = math.sqrt(self._photos.pixels / (samples + 1))
+        return min(int(BLUR * spacing), WIDEST_BLUR, self._photos.shortest_side - 1)
 
     def reweigh(self) -> None:
         """Take in the errors reported since the last call. Call it before the first draw."""
@@ -78,7 +91,7 @@ class PixelPicker:
 
     @ti.func
     def is_ignored(self, ray: ti.i32) -> bool:
-        return ti.round(self.rgba[ray].w * 255) == IGNORED
+        return _marks_ignored(self.rgba[ray].w)
 
     @ti.func
     def photo_of(self, ray: ti.i32) -> ti.i32:
@@ -121,7 +134,14 @@ class PixelPicker:
 
     @ti.kernel
     def _draw(
-        self, key: ti.u32, batch: ti.i32, cameras: Array, layout: Array, grid: ti.i32, tiles: ti.i32
+        self,
+        key: ti.u32,
+        batch: ti.i32,
+        blur: ti.i32,
+        cameras: Array,
+        layout: Array,
+        grid: ti.i32,
+        tiles: ti.i32,
     ):
         # As many rays as would have filled the last batch.
         growth = ti.min(batch / (self._samples.count[None] + 1), 2.0)
@@ -141,8 +161,8 @@ class PixelPicker:
             photo, place = locate_tile(tile, grid)
             size = IVec2(layout[photo, 0], layout[photo, 1])
             spot = (place + Vec2(uniform(own, 1), uniform(own, 2))) / grid
-            pixel = ti.min(ti.cast(spot * size, ti.i32), size - 1)
-            self.rays.put(r, unpack_camera(cameras, photo).ray(pixel + 0.5))
+            pixel = ti.math.clamp(ti.cast(spot * size - blur / 2, ti.i32), 0, size - 1 - blur)
+            self.rays.put(r, unpack_camera(cameras, photo).ray(pixel + (blur + 1) / 2))
             self._address[r] = photo, layout[photo, 2] + pixel.y * size.x + pixel.x
 
     @ti.func
@@ -157,12 +177,29 @@ class PixelPicker:
         return low
 
     @ti.kernel
-    def _fetch(self, pixels: Array, photos: IVec2, alpha_counts: ti.i32):
+    def _fetch(self, pixels: Array, photos: IVec2, layout: Array, blur: ti.i32, gap_alpha: ti.f32):
         for r in range(self.rays.count[None]):
             photo, place = self._address[r]
             if photos[0] <= photo < photos[1]:
-                rgba = unpack_rgba(pixels[place])
-                if not alpha_counts and rgba.w < 0.5:  # a gap in the photo, not in the world
-                    rgba.w = IGNORED / 255
+                rgba = _mean_of_corners(pixels, place, blur, blur * layout[photo, 0], gap_alpha)
                 self.rgba[r], self.ceiling[r] = rgba, rgba.xyz
                 self.rays.transparency[r] = ti.select(self.is_ignored(r), 0.0, 1 - rgba.w)
+
+
+@ti.func
+def _mean_of_corners(
+    pixels: Array, first: ti.i32, across: ti.i32, down: ti.i32, gap_alpha: ti.f32
+) -> Vec4:
+    """Colours count by their alpha. If any of the pixels is ignored or a gap, so is the mean."""
+    total, ignored = Vec4(0), False
+    for x, y in ti.static(ti.ndrange(2, 2)):
+        rgba = unpack_rgba(pixels[first + x * across + y * down])
+        total += Vec4(rgba.xyz * rgba.w, rgba.w) / 4
+        ignored = ignored or _marks_ignored(rgba.w) or rgba.w < gap_alpha
+    alpha = ti.select(_marks_ignored(total.w), 0.0, total.w)
+    return Vec4(total.xyz / ti.max(total.w, 1e-9), ti.select(ignored, IGNORED / 255, alpha))
+
+
+@ti.func
+def _marks_ignored(alpha: ti.f32) -> bool:
+    return ti.abs(alpha * 255 - IGNORED) < 0.5

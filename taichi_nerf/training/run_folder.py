@@ -1,6 +1,6 @@
 """The folder that holds one run, and the rules that keep runs from overwriting each other."""
 
-import csv
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +11,7 @@ from taichi_nerf.capture.paths import scene_name
 from taichi_nerf.errors import NerfError
 from taichi_nerf.files import free_path, read_json, replacing, take_lock, write_json, writing
 
+RUNS = Path("runs")
 LOG_COLUMNS = ("steps", "seconds", "psnr", "rays", "samples")
 
 
@@ -27,12 +28,18 @@ class RunFolder:
         self.crop = self.path / "crop.json"  # the user's choice, which outlasts resuming
 
     @classmethod
-    def default(cls, scene: Path, resume: bool) -> "RunFolder":
-        """runs/NAME, or runs/NAME-2 and so on: a free one, or this scene's latest to resume."""
-        scene = scene.resolve()
-        if resume and (own := [run for run in cls.all_in(Path("runs")) if run.scene == scene]):
-            return own[0]
-        return cls(free_path(Path("runs", scene_name(scene))))
+    def new_for(cls, scene: Path) -> "RunFolder":
+        """runs/NAME, or runs/NAME-2 and so on. It is made at once, lest another run take it."""
+        with writing(RUNS):
+            RUNS.mkdir(exist_ok=True)
+            while True:
+                with suppress(FileExistsError):
+                    (path := free_path(RUNS / scene_name(scene))).mkdir()
+                    return cls(path)
+
+    @classmethod
+    def latest_of(cls, scene: Path) -> "RunFolder | None":
+        return next((run for run in cls.all_in(RUNS) if run.scene == scene.resolve()), None)
 
     @classmethod
     def all_in(cls, folder: Path) -> "list[RunFolder]":
@@ -79,18 +86,18 @@ class RunFolder:
     def read_log(self) -> list[list[float]]:
         rows = []
         if self.log.is_file():
-            with self.log.open(newline="", encoding="utf-8", errors="replace") as stream:
-                for row in csv.reader(stream):
-                    with suppress(ValueError):  # the header, or a line that a kill cut short
-                        if len(row) == len(LOG_COLUMNS):
-                            rows.append([float(value) for value in row])
+            for line in self.log.read_text("utf-8", "replace").splitlines():
+                with suppress(ValueError):  # the header, or a line that a kill cut short
+                    row = [float(value) for value in line.split(",")]
+                    if len(row) == len(LOG_COLUMNS) and all(map(math.isfinite, row[:2])):
+                        rows.append(row)
         return rows
 
     def restart_records(self, steps: int, settings: dict[str, Any]) -> None:
         """Drop the scores, and the log's rows after `steps`: that training was not saved.
 
         Files are replaced whole, so that a kill or a full disk loses neither the log nor the
-        settings, by which `default` finds a run.
+        settings, by which `latest_of` finds a run.
         """
         write_json(self.settings, settings)
         rows = [_line(row) for row in self.read_log() if row[0] <= steps]

@@ -8,11 +8,12 @@ from taichi_nerf.errors import NerfError
 from taichi_nerf.field.encoding import Encoding
 from taichi_nerf.methods.defaults import default_seconds, resolve, seconds_for
 from taichi_nerf.methods.model import Model, Origin
-from taichi_nerf.methods.settings import FIXED, Settings, flag
+from taichi_nerf.methods.settings import FIXED, Settings
 from taichi_nerf.rays.photos import Photos
 from taichi_nerf.runtime import clock
 from taichi_nerf.training.budget import Budget
 from taichi_nerf.training.checkpoint import Checkpoint
+from taichi_nerf.validation import flag
 
 
 def choose_budget(
@@ -72,12 +73,18 @@ def continued(checkpoint: Checkpoint, capture: Capture, wanted: Settings | None)
             f"{checkpoint.path} was trained on other cameras or another image size. "
             "Resume it with the same scene and --downscale, or train into another --out."
         )
+    if capture.masks != checkpoint.origin.masks:
+        raise _unchangeable(checkpoint, "masks", checkpoint.origin.masks)
     given = {name: value for name, value in vars(wanted or stored).items() if value is not None}
     for name in FIXED:
         if name in given and given[name] != getattr(stored, name):
-            raise NerfError(
-                f"{checkpoint.path} has {flag(name)} {getattr(stored, name)}, which cannot change "
-                "when a run resumes. Leave it out, or train into another --out."
-            )
+            raise _unchangeable(checkpoint, name, getattr(stored, name))
     origin = replace(checkpoint.origin, folder=capture.folder)  # the scene may have moved
     return replace(checkpoint, origin=origin, settings=replace(stored, **given))
+
+
+def _unchangeable(checkpoint: Checkpoint, name: str, value: object) -> NerfError:
+    return NerfError(
+        f"{checkpoint.path} has {flag(name)} {value}, which cannot change when a run resumes. "
+        "Leave it out, or train into another --out."
+    )

@@ -18,7 +18,7 @@ from taichi_nerf.field.gradient_check import check_gradient
 from taichi_nerf.methods.fast import FastSettings
 from taichi_nerf.methods.model import Model
 from taichi_nerf.methods.pipelines import REFRESH_EVERY, pipeline_for
-from taichi_nerf.methods.settings import Settings, check_number
+from taichi_nerf.methods.settings import Settings
 from taichi_nerf.rays.photos import Photos
 from taichi_nerf.runtime import clock
 from taichi_nerf.runtime.random import step_keys
@@ -39,6 +39,7 @@ from taichi_nerf.training.loss import PhotometricLoss
 from taichi_nerf.training.pixels import ERROR_POWERS, PixelPicker
 from taichi_nerf.training.starting import choose_budget, continued, new_model
 from taichi_nerf.training.trainer_state import TrainerState
+from taichi_nerf.validation import check_number
 
 REWEIGH_EVERY = 32  # steps between updates of the pixels' chances
 REPORT_SECONDS = 2  # slow steps are reported sooner, so that Ctrl-C need not wait for many
@@ -149,6 +150,7 @@ class Trainer:
         probe_key, *keys = step_keys(self.seed, model.steps, 1 + 3 * pipeline.parts)
         factor = rate_factor(model.steps + 1, self.share_used, model.settings)
         judge = partial(self._loss.differentiate, model.settings.huber)
+        blur = self._picker.blur_after(model.steps * pipeline.batch) if pipeline.batch else 0
         # A first step also runs the kernels that are not due, so that none compiles in mid-run.
         # That changes the result a little, so a resumed run that must repeat exactly does not.
         rehearsing = not self._compiled and not (self.budget.steps and model.steps)
@@ -156,7 +158,7 @@ class Trainer:
             if model.steps % REWEIGH_EVERY == 0:
                 self._picker.reweigh()
             for _ in range(pipeline.parts):
-                self._picker.draw(keys.pop(), pipeline.batch)
+                self._picker.draw(keys.pop(), pipeline.batch, blur)
                 self._corrector.correct_batch(model.steps, self.share_used)
                 self._loss.choose_backgrounds(keys.pop(), model.origin.background, self._randomness)
                 pipeline.learn(keys.pop(), model.steps, judge)

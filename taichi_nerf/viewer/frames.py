@@ -15,11 +15,11 @@ import taichi as ti
 
 from taichi_nerf.capture.camera import Camera, Size
 from taichi_nerf.methods.model import Model
-from taichi_nerf.methods.settings import Box
 from taichi_nerf.rays.lens import pack_cameras
 from taichi_nerf.runtime.transfer import to_device
 from taichi_nerf.runtime.types import Vec3, Vec4
 from taichi_nerf.tracing.frame import camera_rays, rays_per_launch
+from taichi_nerf.validation import Box
 from taichi_nerf.viewer.painting import MODES, Mode, draw_lines, enlarge, shade
 from taichi_nerf.volume.tally import Traced
 

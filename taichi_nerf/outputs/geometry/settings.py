@@ -7,7 +7,7 @@ from typing import Literal
 import tyro
 
 from taichi_nerf.errors import NerfError
-from taichi_nerf.methods.settings import check_choice, check_number
+from taichi_nerf.validation import check_choice, check_number
 
 Source = Literal["depth", "density"]
 
