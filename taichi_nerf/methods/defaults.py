@@ -28,6 +28,7 @@ DISTORTION = {"object": 0.04, "forward": 0.008, "unbounded": 0.005}
 GRID_DECAY = {"object": 0.0, "forward": 1.5e-4, "unbounded": 0.0}
 # An object may be a wisp of smoke. In a room, whatever is that thin is a haze that costs time.
 EMPTY_DENSITY = {"object": SURELY_EMPTY, "forward": 5.0, "unbounded": 5.0}
+BRIEF = 20  # seconds on two cores
 CROWDED = 2048  # cells across the finest level
 STRATA_PER_PIXEL = {"object": 0.55, "forward": 0.55, "unbounded": 0.4}
 
@@ -59,7 +60,7 @@ def resolve(
         "grid_decay": GRID_DECAY[framing.kind],
         "refine_poses": "off" if poses_agree or settings.encoding != "hash" else "on",
         "fit_exposure": "off" if framing.kind == "object" else "on",
-        "stop_transmittance": 0.03 if settings.sampler == "occupancy" else 1e-3,
+        "stop_transmittance": 0.04 if settings.sampler == "occupancy" else 1e-3,
     }
     missing = {name: value for name, value in derived.items() if getattr(settings, name) is None}
     return memory.fit(replace(settings, **missing), settings)
@@ -89,10 +90,12 @@ def _speed() -> float:
 
 def _finest(photos: Photos, seconds: float, pixels_across: float) -> int:
     """Cells smaller than a pixel are worth having once each pixel gets many samples, until too many
-    of them would share each entry of the largest table.
+    of them would share each entry of the largest table. A run of seconds fills only larger ones.
     """
     samples = seconds * _speed() * STEPS_PER_SECOND * CPU_BATCH
-    per_pixel = max(0.9, min(0.65 * (samples / photos.pixels) ** 0.4, 2.2, CROWDED / pixels_across))
+    least = 0.9 * math.sqrt(min(1, seconds * _speed() / BRIEF))
+    worthwhile = 0.65 * (samples / photos.pixels) ** 0.4
+    per_pixel = max(least, min(worthwhile, 2.2, CROWDED / pixels_across))
     return int(np.clip(per_pixel * pixels_across, 64, 4096))
 
 

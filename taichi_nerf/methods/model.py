@@ -34,7 +34,7 @@ from taichi_nerf.volume.tally import Traced
 
 DEPTH_COLUMNS = {"mean": 0, "expected": 1, "median": 2, "onset": 2}  # of `Traced.distance`
 # Of training's step, whose error jitter averages away. A frustum has few steps from front to back.
-FINE_STRIDE, FORWARD_STRIDE, HURRIED_STRIDE = 0.75, 0.5, 2
+FINE_STRIDE, FORWARD_STRIDE, HURRIED_STRIDE = 0.85, 0.5, 2
 NORMAL_RADIUS = 1.5  # in steps along a ray
 
 

@@ -25,7 +25,8 @@ PROBING = {128: (2, 1.0), 640: (8, 1.0), math.inf: (8, 0.2)}
 PATIENCE = 30
 SETTLING_STEPS = 1000  # a full distortion loss before then would harden the first, wrong guess
 VOID = 1e-4  # until then, rays hurry through lower opacities; later, that would cost fine detail
-FIRST_HASTE, HASTY_STEPS = 3, 1500
+# While the shape is rough, rays end sooner and keep fewer samples, so that a batch has more of them.
+FIRST_HASTE, HASTY_STEPS = 2, 800
 
 # A sample of greater optical depth is opaque by itself, and the photos give it no gradient.
 # Left alone, surfaces harden until none has any, and then drift.
@@ -82,7 +83,7 @@ class OccupancyPipeline(Pipeline):
         settings, length = self.scene.settings, self.scene.step_length(steps)
         haste = FIRST_HASTE ** max(0, 1 - steps / HASTY_STEPS)
         stop = settings.stop_transmittance or 0
-        limits = min(haste * stop, max(stop, 0.15)), haste * settings.roulette_weight
+        limits = min(haste * stop, 0.5), haste * settings.roulette_weight
         self.marcher.march(key, length, *limits, VOID * (steps < SETTLING_STEPS))
         self.learn_from_samples(self.passes, steps, judge, final=True)
 

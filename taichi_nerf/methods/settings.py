@@ -88,7 +88,7 @@ class Settings:
     """Occupancy sampler: samples that a ray would take across the scene, at their closest."""
     first_strata: int = _setting(96, 8, 2**13, 1)
     """Occupancy sampler: the same at the first step."""
-    refining_steps: int = _setting(2500, 1, 10**7, 1)
+    refining_steps: int = _setting(1200, 1, 10**7, 1)
     """Occupancy sampler: steps in which the samples move closer together."""
     roulette_weight: float = _setting(0.05, 0, 1)
     """Occupancy sampler: samples of less weight get a gradient only by chance; 0 keeps them all."""
@@ -116,7 +116,7 @@ class Settings:
     """Draw more pixels where the recent error is large."""
     random_background: bool = True
     """Put a random colour behind the scene, so that fog cannot imitate the true one."""
-    huber: float = _setting(0.07, 1e-4, 1)
+    huber: float = _setting(0.1, 1e-4, 1)
     """The error beyond which the loss grows linearly; 1 gives the squared error."""
     distortion: float | None = _setting(None, 0, 1)
     """How hard the loss draws each ray's weights together."""
@@ -124,9 +124,9 @@ class Settings:
     """How hard the loss pulls down exp densities at which one sample is already opaque."""
     grid_decay: float | None = _setting(None, 0, 1)
     """How hard the loss draws the finer half of the hash grid towards 0."""
-    grid_rate: float = _setting(0.04, 0, math.inf)
+    grid_rate: float = _setting(0.035, 0, math.inf)
     """Adam's learning rate for the encoding's trainable fields."""
-    network_rate: float = _setting(0.02, 0, math.inf)
+    network_rate: float = _setting(0.015, 0, math.inf)
     """Adam's learning rate for the networks."""
     final_rate: float = _setting(0.02, 0, 1)
     """The share of those rates that is left when the budget ends."""

@@ -21,7 +21,7 @@ from taichi_nerf.sampling.stratified import first_sample, next_sample
 SPACING = 3  # in pixels
 WIDEST_GAP = 6.0  # between diagonal neighbours, in steps
 MARGIN = 0.5  # in steps
-FAINTEST = 1e-5  # an optical depth over one step
+FAINTEST = 1e-3  # an optical depth over one step
 NOTHING = 1e30  # the distance that a scout reports if it meets nothing
 
 

@@ -7,7 +7,7 @@ from taichi_nerf.errors import NerfError
 from taichi_nerf.methods.settings import Settings
 from taichi_nerf.validation import check_number
 
-WARM_UP_STEPS = 20  # Adam's first estimates of the gradients' size are poor
+WARM_UP_STEPS = 8  # Adam's first estimates of the gradients' size are poor
 FULL_RATE_SHARE = 0.55  # of the budget
 
 

@@ -21,11 +21,11 @@ from taichi_nerf.sampling.samples import Samples
 USUAL_ERROR, USUAL_WEIGHT = 2e-3, 200  # 27 dB
 MIN_WEIGHT = 4  # no tile is ever forgotten
 MAX_WEIGHT = 2000  # times MAX_TILES, it fits an i32
-FIRST_WEIGHTS = 30, 500  # of a transparent tile, and of any other
+FIRST_WEIGHTS = 10, 500  # of a transparent tile, and of any other
 # In a real scene, much of the largest error is glints, noise and movement, which cannot be learned.
 ERROR_POWERS = {"object": 1.0, "forward": 0.5, "unbounded": 0.5}
 MIN_RAYS = 16
-BLUR, WIDEST_BLUR = 0.4, 3  # times the root of the pixels to each sample so far; and in pixels
+BLUR, WIDEST_BLUR = 0.3, 3  # times the root of the pixels to each sample so far; and in pixels
 SIGNPOSTS = 2**15  # a search through all the tiles would miss the cache at most of its turns
 
 
