@@ -1,7 +1,9 @@
 """What we mend in Taichi 1.7.4, the one release that we allow."""
 
 import ast
+import textwrap
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import taichi as ti
@@ -22,6 +24,7 @@ def apply() -> None:
     # and into typesetting, for every node of it, the start of an error message.
     kernel_impl.getsourcefile = cache(kernel_impl.getsourcefile)
     kernel_impl.getsourcelines = cache(kernel_impl.getsourcelines)
+    kernel_impl.textwrap = SimpleNamespace(fill=cache(textwrap.fill), dedent=cache(textwrap.dedent))
     ASTTransformerContext.get_pos_info = _place_of
 
     kernel_impl.Kernel.materialize = _materialize
