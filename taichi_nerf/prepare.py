@@ -40,7 +40,7 @@ def prepare(options: Options) -> Path:
     if options.out:
         scene = SceneFolder(absolute(options.out), footage, options.settings)
     else:
-        scene = SceneFolder.default(absolute("runs/scenes"), footage, options.settings)
+        scene = SceneFolder.default(absolute(RUNS / "scenes"), footage, options.settings)
     return _make(scene, options.overwrite)
 
 

@@ -14,7 +14,7 @@ from taichi_nerf.own_encoding import load_encoding
 from taichi_nerf.prepare import with_poses
 from taichi_nerf.train_options import Options, read_options
 from taichi_nerf.training.budget import Budget
-from taichi_nerf.training.run_folder import RunFolder
+from taichi_nerf.training.run_folder import RunFolder, check_intent
 from taichi_nerf.training.signals import exit_on_sigterm
 from taichi_nerf.validation import check_number
 
@@ -38,6 +38,7 @@ def train(options: Options, started: float) -> None:
         raise NerfError(f"Give a scene's folder, as in: {command_line('train', 'scenes/lego')}")
     most_scored = SCORED_VIEWS if options.scored_views is None else options.scored_views
     check_number("scored_views", most_scored, 1, 2**31, 1)
+    check_intent(options.resume, options.overwrite)
     foresee(options.arch)
     # Imported late, so that --help and mistakes in the options need not wait for Taichi.
     from taichi_nerf.capture.folder import load_capture

@@ -190,6 +190,6 @@ def _from_file(path: Path) -> Values:
 def _scene_path(file: Path, value: object) -> Path | None:
     if value is None:
         return None
-    if not isinstance(value, str) or not value.isprintable():
+    if not isinstance(value, str) or "\0" in value:
         raise NerfError(f"{file}: 'scene' is {value!r}; it must be the path of a scene.")
     return Path(value)

@@ -96,10 +96,12 @@ def test_config_replays_a_run_into_a_new_default_folder(
     assert (resumed.settings.huber, resumed.settings.table_bits) == (1, 14)
 
 
-@pytest.mark.parametrize("given", ["garden", "garden/sparse", "garden/sparse/1", "garden/a.json"])
+@pytest.mark.parametrize(
+    "given", ["garden", "garden/sparse", "garden/colmap/sparse/1", "garden/a.json"]
+)
 def test_runs_that_start_together_get_folders_of_their_own(tmp_path, monkeypatch, given):
     monkeypatch.chdir(tmp_path)
-    Path("garden/sparse/1").mkdir(parents=True)
+    Path("garden/colmap/sparse/1").mkdir(parents=True)
     Path("garden/a.json").touch()
     paths = [RunFolder.new_for(Path(given)).path for _ in range(2)]
     assert paths == [Path("runs/garden"), Path("runs/garden-2")]

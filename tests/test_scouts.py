@@ -6,6 +6,7 @@ import pytest
 import taichi as ti
 
 from taichi_nerf.rays.lens import pack_cameras
+from taichi_nerf.runtime.transfer import upload
 from taichi_nerf.runtime.types import Vec3
 from taichi_nerf.tracing.frame import camera_rays
 from taichi_nerf.volume.tally import Traced
@@ -39,3 +40,14 @@ def test_a_picture_or_any_slice_of_it_is_the_same_from_fewer_samples(model, firs
 def test_scouts_that_are_far_apart_vouch_for_nothing(model):
     alone, helped = alone_and_with_scouts(model, 13, 0, 13 * 13)
     np.testing.assert_array_equal(helped.samples, alone.samples)
+
+
+def test_scouts_notice_a_haze_that_is_faint_at_every_sample():
+    with known_ball.build() as model:
+        weights = model.scene.network_weights()["density_0"]
+        haze = np.zeros(weights.shape)
+        haze[-1, 0] = np.log(0.05)
+        upload(weights, haze)
+        alone, helped = alone_and_with_scouts(model, 239, 0, 239 * 239)
+    assert alone.opacity.max() > 0.04
+    np.testing.assert_allclose(helped.opacity, alone.opacity, atol=1 / 255)

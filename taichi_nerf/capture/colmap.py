@@ -14,17 +14,15 @@ from taichi_nerf.capture.colmap_records import CameraRecord, ImageRecord
 from taichi_nerf.capture.lenses import camera_with_lens, supported_model
 from taichi_nerf.capture.listing import MAKING_POSES, Entry, Listing, blaming
 from taichi_nerf.capture.paths import (
+    WORKSPACE,
     SceneFiles,
     find_named,
+    out_of_workspace,
     parts,
-    photos_in,
-    reduction_of,
-    visible,
 )
 from taichi_nerf.errors import NerfError
 
 MODEL_FILE = re.compile(r"(cameras|images|points3d)\.(bin|txt)")
-WORKSPACE = re.compile(r".*(colmap|sparse|dense|distorted|model).*|te?xt")
 READERS: dict[str, ModuleType] = {".bin": colmap_binary, ".txt": colmap_text}
 
 
@@ -41,16 +39,6 @@ def find_models(files: SceneFiles) -> list[Path]:
 
 def images_file(model_file: Path) -> Path:
     return model_file.with_name("images" + model_file.suffix.lower())
-
-
-def scene_of(model: Path) -> Path:
-    """The scene that a model belongs to: out of folders such as sparse/0, as far as the photos."""
-    folder = model.parent
-    while (WORKSPACE.fullmatch(folder.name.lower()) or folder.name.isdigit()) and not _has_photos(
-        folder
-    ):
-        folder = folder.parent
-    return folder
 
 
 def read_listing(model: Path, files: SceneFiles) -> Listing:
@@ -95,15 +83,11 @@ def _required_files(model: Path) -> tuple[Path, Path]:
     )
 
 
-def _has_photos(folder: Path) -> bool:
-    return bool(photos_in(folder)) or any(reduction_of(path.name) for path in visible(folder))
-
-
 def _images_folder(model: Path, files: SceneFiles) -> str:
     """Undistorting makes a second model with photos of its own, and the two must not be mixed."""
     if parts(files.relative(model))[0] == "distorted":  # Gaussian splatting's layout
         return "input"
-    scene = scene_of(model)
+    scene = out_of_workspace(model.parent)
     return files.relative(scene / "images") if files.folder in scene.parents else "images"
 
 

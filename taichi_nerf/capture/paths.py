@@ -22,6 +22,7 @@ REDUCED_FOLDER = re.compile(r"(images|masks)_([1-9]\d*)")
 NAMESAKE_FOLDER = re.compile(r"train|val|test|images_\d+|.*(mask|depth|normal).*")
 SIDECAR = re.compile(r"dynamic_mask_.*|.*\.alpha\.\w+|.*\.jpe?g\.png")
 OUR_MARK = "Software", "taichi_nerf"  # in the PNGs that we write, lest they pass for photos
+WORKSPACE = re.compile(r".*(colmap|sparse|dense|distorted|model).*|te?xt")
 NAME_OF_POSES = re.compile(r"transforms.*\.json|sparse|poses_bounds\.npy", re.IGNORECASE)
 
 
@@ -45,8 +46,18 @@ def scene_name(scene: Path) -> str:
     """That of its folder, also if one of its files of poses or a COLMAP model was given."""
     scene = scene.resolve()
     folder = scene.parent if scene.is_file() else scene
-    sparse = [path for path in (folder, folder.parent) if path.name.lower() == "sparse"]
-    return (sparse[0].parent if sparse else folder).name or "scene"
+    if (folder.parent if folder.name.isdigit() else folder).name.lower() == "sparse":
+        folder = out_of_workspace(folder)
+    return folder.name or "scene"
+
+
+def out_of_workspace(folder: Path) -> Path:
+    """The scene that a COLMAP model belongs to: out of sparse/0 and the like, up to the photos."""
+    while WORKSPACE.fullmatch(folder.name.lower()) or folder.name.isdigit():
+        if photos_in(folder) or any(reduction_of(path.name) for path in visible(folder)):
+            break
+        folder = folder.parent
+    return folder
 
 
 def natural_order(path: str | Path) -> list[str]:

@@ -5,7 +5,14 @@ from pathlib import Path
 
 from taichi_nerf.capture import colmap, json_scene, llff
 from taichi_nerf.capture.listing import MAKING_POSES, Listing, reading
-from taichi_nerf.capture.paths import SceneFiles, find_named, looks_posed, photos_in, visible
+from taichi_nerf.capture.paths import (
+    SceneFiles,
+    find_named,
+    looks_posed,
+    out_of_workspace,
+    photos_in,
+    visible,
+)
 from taichi_nerf.errors import NerfError
 
 READERS = {".json": json_scene, ".bin": colmap, ".txt": colmap, ".npy": llff}
@@ -52,12 +59,12 @@ def _sources(scene: Path) -> tuple[SceneFiles, list[Path]]:
         files = SceneFiles(scene)
         if own := [path for path in visible(scene) if _is_model_file(path)]:
             models = sorted(set(map(colmap.images_file, own)))
-            if (above := colmap.scene_of(models[0])) != scene:
+            if (above := out_of_workspace(models[0].parent)) != scene:
                 return SceneFiles(above), models
         rows = filter(None, [find_named(scene, llff.FILE_NAME)])
         return files, [*json_scene.find_files(scene), *colmap.find_models(files), *rows]
     if _is_model_file(scene):
-        return SceneFiles(colmap.scene_of(scene)), [colmap.images_file(scene)]
+        return SceneFiles(out_of_workspace(scene.parent)), [colmap.images_file(scene)]
     if scene.suffix.lower() in (".json", ".npy"):
         return SceneFiles(scene.parent), [scene]
     raise NerfError(

@@ -63,6 +63,14 @@ class Layer:
                 dx = ti.select(load(x, i, j, (patch.n, patch.m)) > 0.0, patch, 0.0)
         return dx
 
+    @ti.func
+    def finish(self, patch: Patch, target: Static, i: ti.i32, j: ti.i32, backward: Static) -> Patch:
+        """From a patch of either product, to what belongs at (i, j) in `target`."""
+        if ti.static(backward):
+            return self.gate(patch, target, i, j)
+        else:
+            return self.activate(patch, j)
+
 
 @ti.data_oriented
 class Mlp:

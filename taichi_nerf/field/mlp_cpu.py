@@ -113,11 +113,7 @@ class TiledLayer:
             for down in range(TILE // shape[0]):
                 i, j = first + down * shape[0], across * shape[1]
                 patch = product(source, weights, IVec2(i, j), IVec2(0, summed), shape, False)
-                if ti.static(backward):
-                    patch = self.layer.gate(patch, target, i, j)
-                else:
-                    patch = self.layer.activate(patch, j)
-                _store(target, i, j, patch, add=False)
+                _store(target, i, j, self.layer.finish(patch, target, i, j, backward), add=False)
 
     @ti.func
     def sum_weight_gradient(self, samples: IVec2, lane: ti.i32) -> None:

@@ -131,11 +131,7 @@ class FusedPasses(MlpPasses):
         i, j = patch_corner(shape, width, thread)
         if i < ROWS:
             patch = product(source, weights, IVec2(i, j), IVec2(0, summed), shape, False)
-            if ti.static(backward):
-                patch = layer.gate(patch, target, i, j)
-            else:
-                patch = layer.activate(patch, j)
-            store(target, i, j, patch)
+            store(target, i, j, layer.finish(patch, target, i, j, backward))
 
     @ti.func
     def _sum_gradient(

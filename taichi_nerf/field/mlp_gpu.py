@@ -112,13 +112,13 @@ class GpuPasses(MlpPasses):
 
     def forward(self) -> None:
         for layer, x, y in self.stages:
-            self._through_weights(layer, x, y, backward=False)
+            self._through_weights(layer, x, y, False)
 
     def backward(self) -> None:
         for layer, x, dy in self.stages[::-1]:
             self._weight_gradient(layer, x, dy)
             self._bias_gradient(layer, dy)
-            self._through_weights(layer, dy, x, backward=True)
+            self._through_weights(layer, dy, x, True)
 
     @ti.kernel
     def _through_weights(self, layer: Static, source: Static, target: Static, backward: Static):
@@ -136,11 +136,7 @@ class GpuPasses(MlpPasses):
                 patch = tile_product(source, layer.weights, flips, tiles, tile, span, size, thread)
                 i, j = tile + patch_corner(tiles, thread)
                 if j < size[1]:
-                    if ti.static(backward):
-                        patch = layer.gate(patch, target, i, j)
-                    else:
-                        patch = layer.activate(patch, j)
-                    store(target, i, j, patch)
+                    store(target, i, j, layer.finish(patch, target, i, j, backward))
                 number += blocks
 
     @ti.kernel

@@ -25,7 +25,7 @@ PROBING = {128: (2, 1.0), 640: (8, 1.0), math.inf: (8, 0.2)}
 PATIENCE = 30
 SETTLING_STEPS = 1000  # a full distortion loss before then would harden the first, wrong guess
 VOID = 1e-4  # until then, rays hurry through lower opacities; later, that would cost fine detail
-# While the shape is rough, rays end sooner and keep fewer samples, so that a batch has more of them.
+# While the shape is rough, rays end sooner and keep fewer samples, so that more fit in a batch.
 FIRST_HASTE, HASTY_STEPS = 2, 800
 
 # A sample of greater optical depth is opaque by itself, and the photos give it no gradient.

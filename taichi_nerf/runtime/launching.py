@@ -26,7 +26,8 @@ def _call(kernel: Any, *arguments: Any, **named: Any) -> Any:
     if "launcher" not in vars(kernel):
         is_ours = kernel.func.__module__.startswith("taichi_nerf.")
         kernel.launcher = Launcher(kernel) if is_ours and not kernel.return_type else None
-    if kernel.launcher is None or named:
+    is_taped = kernel.runtime.target_tape or kernel.runtime.fwd_mode_manager
+    if kernel.launcher is None or named or is_taped or kernel.has_print:
         return _taichis_call(kernel, *arguments, **named)
     return kernel.launcher.launch(arguments)
 
@@ -45,6 +46,7 @@ class Launcher:
         if not all(isinstance(array, ti.Ndarray) for array in arrays):  # NumPy's may need copying
             return _taichis_call(self._kernel, *arguments)
         key = (
+            _identity(self._kernel.runtime),  # another `ti.init` makes a new one
             *[_identity(arguments[n]) for n in self._statics],
             *[(array.element_type, len(array.shape)) for array in arrays],
         )

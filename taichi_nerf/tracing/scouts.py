@@ -21,7 +21,7 @@ from taichi_nerf.sampling.stratified import first_sample, next_sample
 SPACING = 3  # in pixels
 WIDEST_GAP = 6.0  # between diagonal neighbours, in steps
 MARGIN = 0.5  # in steps
-FAINTEST = 1e-3  # an optical depth over one step
+FAINTEST = 2e-3  # the optical depth that a ray may pass unseen: half a level of 255
 NOTHING = 1e30  # the distance that a scout reports if it meets nothing
 
 
@@ -92,10 +92,11 @@ class Scouts:
 
     @ti.func
     def _search(self, course: Course, step: ti.f32) -> ti.f32:
-        found, s = NOTHING, first_sample(self.occupancy, course, step, 0.5)
+        found, depth, s = NOTHING, 0.0, first_sample(self.occupancy, course, step, 0.5)
         while s < course.far:
             density = self.field.density(self.field.encode_position(self.warp.position(course, s)))
-            if density * step * self.warp.stretch(course, s) > FAINTEST:
+            depth += density * step * self.warp.stretch(course, s)
+            if depth > FAINTEST:
                 found = course.offset + course.distance(s - MARGIN * step)
                 break
             s = next_sample(self.occupancy, course, step, s)

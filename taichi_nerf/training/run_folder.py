@@ -56,8 +56,7 @@ class RunFolder:
     @contextmanager
     def claimed(self, resume: bool = False, overwrite: bool = False) -> Iterator[bool]:
         """Make the folder and keep other trainers out. Yields whether there is a run to resume."""
-        if resume and overwrite:
-            raise NerfError("--resume keeps a run and --overwrite replaces it. Give only one.")
+        check_intent(resume, overwrite)
         if self.path.is_file():
             raise NerfError(f"{self.path} is a file. Give a folder as --out.")
         lock = take_lock(self.path / ".lock", self.path, "training in")
@@ -112,6 +111,11 @@ class RunFolder:
     def _files(self) -> list[Path]:
         files = (self.checkpoint, self.settings, self.metrics, self.log, self.preview, self.curve)
         return [path for path in files if path.exists()]
+
+
+def check_intent(resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise NerfError("--resume keeps a run and --overwrite replaces it. Give only one.")
 
 
 def _line(row: list[float]) -> str:

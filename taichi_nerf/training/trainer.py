@@ -90,6 +90,8 @@ class Trainer:
             self.model = on_failure.enter_context(model)
             on_failure.callback(self._storage.close)
             self._build(photos)
+            # A smaller batch must not bring back the blur that a resumed run has left behind.
+            self._largest_batch = max(self.pipeline.batch, resume and resume.settings.batch or 0)
             if resume and resume.budget:
                 self._restore(resume)
             else:
@@ -150,7 +152,7 @@ class Trainer:
         probe_key, *keys = step_keys(self.seed, model.steps, 1 + 3 * pipeline.parts)
         factor = rate_factor(model.steps + 1, self.share_used, model.settings)
         judge = partial(self._loss.differentiate, model.settings.huber)
-        blur = self._picker.blur_after(model.steps * pipeline.batch) if pipeline.batch else 0
+        blur = self._picker.blur_after(model.steps * self._largest_batch) if pipeline.batch else 0
         # A first step also runs the kernels that are not due, so that none compiles in mid-run.
         # That changes the result a little, so a resumed run that must repeat exactly does not.
         rehearsing = not self._compiled and not (self.budget.steps and model.steps)
