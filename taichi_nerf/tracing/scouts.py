@@ -21,7 +21,7 @@ from taichi_nerf.sampling.stratified import first_sample, next_sample
 SPACING = 3  # in pixels
 WIDEST_GAP = 6.0  # between diagonal neighbours, in steps
 MARGIN = 0.5  # in steps
-FAINTEST = 2e-3  # the optical depth that a ray may pass unseen: half a level of 255
+FAINTEST = 4e-4  # the optical depth that a ray may pass unseen: a tenth of a level of 255
 NOTHING = 1e30  # the distance that a scout reports if it meets nothing
 
 
