@@ -118,12 +118,12 @@ def main(options: Options) -> None:
         row("The same with another size of table", "≤ 3 s", f"{resized['first_step']:.1f} s")
         row("Start to first step, warm", "≤ 3 s", f"{warm['first_step']:.1f} s")
     for budget in options.budgets if "lego" in options.parts else ():
-        seconds, target = round(budget * scale), LEGO_TARGETS.get(budget)
+        seconds, target = round(budget * scale, 1), LEGO_TARGETS.get(budget)
         runs = [
             train(options, lego, f"lego-{budget}-{seed}", "--seconds", seconds, "--seed", seed)
             for seed in range(options.seeds)
         ]
-        row(f"Lego, {seconds} s", f"≥ {target} dB" if target else "", quality(runs))
+        row(f"Lego, {seconds:g} s", f"≥ {target} dB" if target else "", quality(runs))
         row("Its peak memory", "≤ 1.5 GB", f"{max(run['gigabytes'] for run in runs):.2f} GB")
     if "resume" in options.parts:
         train(options, lego, "resumed", "--seconds", short)
@@ -153,7 +153,7 @@ def main(options: Options) -> None:
         row("1,000 photos of 12 MP", "≤ 4 GB", f"{run['gigabytes']:.2f} GB at {size}, {start}")
     if "lego" in options.parts:  # last: a child's peak memory starts from this process's
         frame = frame_seconds(options.out / f"lego-{options.budgets[-1]}-0", lego, options.arch)
-        row("One 800×800 Lego frame", "≤ 0.2 s", f"{frame:.2f} s")
+        row("One 800×800 Lego frame", "≤ 0.2 s", f"{frame:.3f} s")
 
 
 if __name__ == "__main__":

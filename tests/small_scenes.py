@@ -92,7 +92,7 @@ def bad_mask():
     views, halved, stray = list(capture.train), *(capture.train[n].read().copy() for n in (3, 9))
     halved[:, :24, 3], stray[:4, :4] = 0, 255
     views[3], views[9] = replace(views[3], source=halved), replace(views[9], source=stray)
-    surface = 0.69 * unit(np.random.default_rng(0).normal(size=(200, 3)))
+    surface = 0.67 * unit(np.random.default_rng(0).normal(size=(200, 3)))
     return replace(capture, train=tuple(views)), surface
 
 

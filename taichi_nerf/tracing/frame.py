@@ -86,7 +86,10 @@ class FusedTracer:
                 last = ends_ray(1 - tally.opacity, alpha, stop)
                 t = (course.offset + course.distance(s)) * scale
                 pooled += tally.meet(t, ti.select(last, 1.0, alpha), r, profile)
-                s = next_sample(self.occupancy, course, step, ti.select(last, course.far, s))
+                if last:  # a branch, which a CPU can guess without waiting for the density
+                    s = course.far
+                else:
+                    s = next_sample(self.occupancy, course, step, s)
                 only_chance = s >= course.far and pooled == tally.opacity and pooled > 1 / 255
                 if pooled > COLOUR_WEIGHT or only_chance:
                     colour = self.field.colour(features, course.direction)
