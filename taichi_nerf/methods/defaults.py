@@ -90,7 +90,7 @@ def _speed() -> float:
 
 def _finest(photos: Photos, seconds: float, pixels_across: float) -> int:
     """Cells smaller than a pixel are worth having once each pixel gets many samples, until too many
-    of them would share each entry of the largest table. A run of seconds fills only larger ones.
+    of them would share each entry of the largest table. A brief run learns only larger cells.
     """
     samples = seconds * _speed() * STEPS_PER_SECOND * CPU_BATCH
     least = 0.9 * math.sqrt(min(1, seconds * _speed() / BRIEF))

@@ -86,10 +86,8 @@ class FusedTracer:
                 last = ends_ray(1 - tally.opacity, alpha, stop)
                 t = (course.offset + course.distance(s)) * scale
                 pooled += tally.meet(t, ti.select(last, 1.0, alpha), r, profile)
-                if last:  # a branch, which a CPU can guess without waiting for the density
-                    s = course.far
-                else:
-                    s = next_sample(self.occupancy, course, step, s)
+                # A branch, unlike a select, lets a CPU go on without waiting for the density.
+                s = course.far if last else next_sample(self.occupancy, course, step, s)
                 only_chance = s >= course.far and pooled == tally.opacity and pooled > 1 / 255
                 if pooled > COLOUR_WEIGHT or only_chance:
                     colour = self.field.colour(features, course.direction)
