@@ -87,7 +87,10 @@ class FusedTracer:
                 t = (course.offset + course.distance(s)) * scale
                 pooled += tally.meet(t, ti.select(last, 1.0, alpha), r, profile)
                 # A branch, unlike a select, lets a CPU go on without waiting for the density.
-                s = course.far if last else next_sample(self.occupancy, course, step, s)
+                if last:  # noqa: SIM108 (as an expression, Taichi would run both sides)
+                    s = course.far
+                else:
+                    s = next_sample(self.occupancy, course, step, s)
                 only_chance = s >= course.far and pooled == tally.opacity and pooled > 1 / 255
                 if pooled > COLOUR_WEIGHT or only_chance:
                     colour = self.field.colour(features, course.direction)
