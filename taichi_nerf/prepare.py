@@ -83,8 +83,9 @@ def with_poses(
     # A flag's value may be spelt like the folder, as in: train object --kind object
     place = min(places, key=lambda place: before[place].startswith("-"))
     home = absolute(run).parent if run else absolute(RUNS)
-    runs = ([RunFolder(run)] if run else []) + RunFolder.all_in(home)
-    scenes, trained = home / "scenes", [old.scene for old in runs if resume and old.scene]
+    named = [RunFolder(run)] if run else []
+    runs = named + RunFolder.all_in(home) if resume else []
+    scenes, trained = home / "scenes", [earlier.scene for earlier in runs if earlier.scene]
     folder = SceneFolder.default(scenes, footage, latest_settings(scenes, footage, trained))
     words[place] = str(_make(folder))
     return words

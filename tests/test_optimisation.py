@@ -125,8 +125,8 @@ def test_the_loss_has_hubers_gradient_and_feeds_errors_back(storage, picker):
     np.testing.assert_allclose(picker.weight.to_numpy()[:12], expected, atol=1.5)
 
 
-@pytest.mark.parametrize("blur", [0, 2])
-def test_ignored_pixels_get_no_gradient_and_are_not_empty(storage, monkeypatch, blur):
+@pytest.mark.parametrize(("blur", "most"), [(0, 0.35), (2, 0.5)])
+def test_ignored_pixels_get_no_gradient_and_are_not_empty(storage, monkeypatch, blur, most):
     images = np.full((3, 16, 16, 4), (200, 0, 0, 255), np.uint8)
     images[:, :, :4], images[:, :, 4:8, 1] = (0, 0, 0, 1), 255
     views = api.capture_from_arrays(images, orbit(3, 16), hold_out_every=0).train
@@ -140,7 +140,7 @@ def test_ignored_pixels_get_no_gradient_and_are_not_empty(storage, monkeypatch, 
     loss.choose_backgrounds(3, (1, 1, 1), 0)
     loss.differentiate(1, True)
     masked = picker.rgba.to_numpy()[:, 1] > 0
-    assert 0.15 < masked.mean() < 0.5
+    assert 0.15 < masked.mean() < most
     np.testing.assert_array_equal(compositor.pixel.grad.to_numpy().any(axis=1), ~masked)
     assert not picker.rays.transparency.to_numpy()[masked].any()
 

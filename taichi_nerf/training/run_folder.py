@@ -39,7 +39,8 @@ class RunFolder:
 
     @classmethod
     def latest_of(cls, scene: Path) -> "RunFolder | None":
-        return next((run for run in cls.all_in(RUNS) if run.scene == scene.resolve()), None)
+        scene = scene.resolve()
+        return next((run for run in cls.all_in(RUNS) if run.scene == scene), None)
 
     @classmethod
     def all_in(cls, folder: Path) -> "list[RunFolder]":
